@@ -1,0 +1,2 @@
+_target_: replay
+capacity: 1000000  # transitions, all env copies together

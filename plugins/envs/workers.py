@@ -1,0 +1,128 @@
+"""Copies of a Gymnasium env, shared out among subprocesses that step at the same time."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+from rlx.plugins.envs.copies import Copies
+
+from rlx.core import Arrays, EnvStep, InputError, Layout, RunError
+from rlx.core.errors import describe
+from rlx.core.state import GlobalRandom
+
+_CLOSING_SECONDS = 3
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _serve(pipe: Connection, arguments: dict[str, Any], count: int) -> None:
+    # Ctrl-C reaches the whole process group, and the parent still needs us for its last checkpoint.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        with contextlib.closing(Copies(arguments, count)) as copies:
+            while request := pipe.recv():
+                method, values = request
+                if method == "reset":
+                    GlobalRandom.seed(values[0][0])
+                pipe.send(getattr(copies, method)(*values))
+    except Exception as error:
+        with contextlib.suppress(OSError):
+            pipe.send(error if isinstance(error, InputError) else RunError(describe(error)))
+
+
+def _join(parts: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+class Workers:
+    """The methods of `Copies`, over several processes."""
+
+    def __init__(self, arguments: dict[str, Any], count: int, workers: int, timeout: float | None) -> None:
+        shares = np.array_split(np.arange(count), min(workers, count))
+        self._slices = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
+        self._timeout = None  # Starting up may take longer than a step.
+        context = multiprocessing.get_context("spawn")
+        self._pipes, self._processes = [], []
+        for share in shares:
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_serve, args=(theirs, arguments, len(share)))
+            process.start()
+            theirs.close()
+            self._pipes.append(ours)
+            self._processes.append(process)
+        try:
+            self._facts = self._ask("facts", [()] * len(shares))[0]
+        except BaseException:
+            self.close()
+            raise
+        self._timeout = timeout
+
+    def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        for pipe, values in zip(self._pipes, arguments, strict=True):
+            with contextlib.suppress(OSError):  # A dead worker is reported below, with its last words.
+                pipe.send((method, values))
+        answers = []
+        for pipe, process in zip(self._pipes, self._processes, strict=True):
+            if self._timeout and not pipe.poll(self._timeout):
+                raise RunError(f"its subprocess gave no answer in {self._timeout:g} s (env.timeout)")
+            try:
+                answers.append(pipe.recv())
+            except (EOFError, OSError) as error:
+                process.join(_CLOSING_SECONDS)
+                raise RunError(f"its subprocess died with exit code {process.exitcode}") from error
+            if isinstance(answers[-1], Exception):
+                raise answers[-1]
+        return answers
+
+    def facts(self) -> tuple[Layout, Layout, int | None]:
+        return self._facts
+
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        return _join(self._ask("reset", [(seeds[share],) for share in self._slices]))
+
+    def step(self, actions: Arrays, active: np.ndarray | None) -> EnvStep:
+        requests = [
+            (
+                {name: values[share] for name, values in actions.items()},
+                None if active is None else active[share],
+            )
+            for share in self._slices
+        ]
+        obs, next_obs, *flat, endings = zip(*self._ask("step", requests), strict=True)
+        reward, terminated, truncated = map(np.concatenate, flat)
+        ended = {
+            share.start + index: numbers
+            for share, ending in zip(self._slices, endings, strict=True)
+            for index, numbers in ending.items()
+        }
+        return EnvStep(_join(obs), _join(next_obs), reward, terminated, truncated, ended)
+
+    def episodes(self) -> list[dict[str, Any]]:
+        return [episode for part in self._ask("episodes", [()] * len(self._slices)) for episode in part]
+
+    def restore(self, episodes: Sequence[dict[str, Any]]) -> tuple[Arrays, np.ndarray]:
+        obs, exact = zip(*self._ask("restore", [(episodes[share],) for share in self._slices]), strict=True)
+        return _join(obs), np.concatenate(exact)
+
+    def close(self) -> None:
+        for pipe in self._pipes:
+            with contextlib.suppress(OSError):
+                pipe.send(None)
+            pipe.close()
+        for process in self._processes:
+            process.join(_CLOSING_SECONDS)
+            process.kill()
+            process.join()

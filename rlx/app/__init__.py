@@ -1,0 +1,1 @@
+"""The command line: Typer commands, Hydra composition and building a run."""

@@ -1,0 +1,209 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
+
+import enum
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import rlx
+
+app = typer.Typer(
+    help="Train, evaluate and export reinforcement-learning policies.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, an MLflow run id, or `latest`.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Config overrides.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Run Python files that the run folder carries.")]
+Which = Annotated[
+    str | None,
+    typer.Option("--checkpoint", metavar="best|last|STEP", help="By default, the one that the run scored."),
+]
+ConfigDir = Annotated[
+    str | None, typer.Option("--config-dir", "-cd", help="A folder to search before ./conf.")
+]
+ConfigName = Annotated[str, typer.Option("--config-name", "-cn", help="Another primary config.")]
+
+
+class Shown(enum.StrEnum):
+    job = "job"
+    hydra = "hydra"
+    all = "all"
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rlx {rlx.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def _use_working_directory() -> None:
+    from rlx.io.own_code import use_working_directory
+
+    use_working_directory()
+
+
+@app.command()
+def train(
+    overrides: Overrides = None,
+    config_dir: ConfigDir = None,
+    config_name: ConfigName = "config",
+    cfg: Annotated[
+        Shown | None, typer.Option("--cfg", "-c", help="Print the config and do not train.")
+    ] = None,
+    resolve: Annotated[bool, typer.Option("--resolve", help="With --cfg: resolve interpolations.")] = False,
+    package: Annotated[
+        str | None, typer.Option("--package", "-p", help="With --cfg: only this part.")
+    ] = None,
+    info: Annotated[bool, typer.Option("--info", help="Print how Hydra composes the config.")] = False,
+) -> None:
+    """Train an agent, then score it and export it. By default, PPO on CartPole-v1.
+
+    \b
+    rlx train experiment=sac_pendulum seed=3
+    rlx train agent=dqn env.id=Acrobot-v1 steps=1e5
+    rlx train env.id=my_envs:Tank-v0
+    """
+    from rlx.app import compose, launch, plan
+
+    _use_working_directory()
+    arguments = overrides or []
+    if (resolve or package) and not cfg:
+        raise typer.BadParameter("--resolve and --package go with --cfg job.")
+    if cfg or info:
+        flags = [f"--cfg={cfg}", *["--resolve"] * resolve] if cfg else ["--info=all"]
+        flags += [f"--package={package}"] if package else []
+        compose.run_hydra(arguments, print, config_dir, config_name, flags)
+        plan.check(compose.compose(arguments, config_dir, config_name).config, quick=True)
+    else:
+        compose.run_hydra(arguments, launch.train, config_dir, config_name)
+
+
+@app.command()
+def resume(
+    run: Run,
+    overrides: Overrides = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on although your own files have changed.")
+    ] = False,
+    trust: Trust = False,
+) -> None:
+    """Continue a run exactly where it stopped, or extend it with steps=N."""
+    from rlx.app import launch
+
+    _use_working_directory()
+    launch.resume(run, overrides or [], force, trust)
+
+
+@app.command("eval")
+def evaluate(
+    run: Run,
+    overrides: Overrides = None,
+    checkpoint: Which = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, max=1_000_000, help="By default, the run's own.")
+    ] = None,
+    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    trust: Trust = False,
+) -> None:
+    """Score a run's policy, in its own env or with env overrides."""
+    from rlx.app.display import Display
+    from rlx.app.stored import open_run
+
+    _use_working_directory()
+    arguments = [*(overrides or []), *[f"eval.final_episodes={episodes}"] * bool(episodes)]
+    allowed = ("env", "eval.seed", "eval.max_steps", "eval.num_envs", "eval.final_episodes")
+    stored = open_run(run, arguments, allowed, "It is part of the policy or its training.", trust)
+    stored.plan(quick=True)
+    from rlx.app import policies
+
+    with Display.open(stderr=True), policies.opened(stored, checkpoint) as loaded:
+        scores = loaded.score(stochastic)
+        result = policies.report(loaded, scores)
+    if as_json:
+        print(json.dumps({"run": str(stored.folder.path)} | result | {"returns": scores.values["return"]}))
+    else:
+        print(policies.score_line(result))
+        for name, mean in result["eval_means"].items():
+            if name != "return":
+                print(f"Mean {name}: {mean:,.4g}")
+
+
+@app.command()
+def export(
+    run: Run,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, in the run folder.")
+    ] = None,
+    checkpoint: Which = None,
+    trust: Trust = False,
+) -> None:
+    """Write a run's policy as one ONNX file, checked against torch."""
+    from rlx.app.display import Display
+    from rlx.app.stored import open_run
+
+    _use_working_directory()
+    stored = open_run(run, [], (), "", trust)
+    from rlx.app import policies
+
+    with Display.open(stderr=True) as display, policies.opened(stored, checkpoint) as loaded:
+        path = policies.export_path(loaded, output)
+        display.phase(f"Exporting the checkpoint at step {loaded.checkpoint.step:,}")
+        loaded.export(path)
+    print(path)
+
+
+@app.command("list")
+def list_(
+    kind: Annotated[str | None, typer.Argument(help="env, agent, network, memory or experiment.")] = None,
+) -> None:
+    """List the envs, agents, networks, memories and presets."""
+    from rlx.app import listing
+
+    _use_working_directory()
+    listing.show(kind)
+
+
+@app.command()
+def ui(
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default, 5000 or the next.")] = None,
+    uri: Annotated[str | None, typer.Option(help="A tracking URI other than the default.")] = None,
+) -> None:
+    """Start MLflow's UI on this machine alone, and print the link to the charts."""
+    from rlx.app.display import Display
+    from rlx.app.ui import serve
+
+    with Display.open() as display:
+        serve(uri, port, display)
+
+
+def main() -> None:
+    """Exit codes: 0 done, 1 the run failed, 2 the input was wrong, 130 interrupted."""
+    try:
+        app(prog_name="rlx")
+    except Exception as error:
+        from rlx.core.errors import InputError, RunError, describe
+        from rlx.io.redaction import redact
+
+        if not isinstance(error, InputError | RunError | OSError):
+            raise
+        print(f"Error: {redact(describe(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,134 @@
+"""Where Hydra finds the user's own config files, and how it reads them."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import OmegaConf
+
+import rlx.conf
+from rlx.core.errors import InputError
+from rlx.core.registry import KINDS
+from rlx.io.own_code import is_rlx_checkout
+
+BUILT_IN = Path(rlx.conf.__file__).parent
+_SUFFIXES = (".yaml", ".yml")
+_MOST_BYTES = 1 << 20
+_MOST_VALUES = 50_000
+
+
+def _count_values(node: yaml.Node | None, left: int) -> int:
+    """How much of the allowance is left once aliases are expanded; negative when it runs out."""
+    stack = [node]
+    while stack and left >= 0:
+        node, left = stack.pop(), left - 1
+        if isinstance(node, yaml.CollectionNode):
+            stack += [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else node.value
+    return left
+
+
+def read(path: Path) -> tuple[str, Any]:
+    """A config file's text and content."""
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise ValueError("it is larger than 1 MB")
+        text = path.read_text(encoding="utf-8-sig")
+        if _count_values(yaml.compose(text, yaml.SafeLoader), _MOST_VALUES) < 0:
+            raise ValueError(f"it expands to more than {_MOST_VALUES:,} values")
+        content = OmegaConf.create(text)
+        if not OmegaConf.is_dict(content):
+            raise ValueError("it must hold `key: value` lines")
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        mend = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        raise InputError(f"{path}{line}: {error.problem}.{mend}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except Exception as error:
+        raise InputError(f"{path} cannot be read: {error}.") from error
+    return text, content
+
+
+def _as_overrides(defaults: Any) -> list[Any]:
+    """A defaults list in which `agent: sac` replaces our choice. Hydra wants such entries last."""
+    entries = [
+        {f"override /{key}" if key in KINDS else key: option for key, option in entry.items()}
+        if OmegaConf.is_dict(entry)
+        else entry
+        for entry in defaults
+    ]
+    return sorted(entries, key=lambda entry: "override " in str(entry))
+
+
+class OwnSource(ConfigSource):
+    """A folder of the user's. Its `config.yaml` adds to ours, under the name `own_config`."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "own"
+
+    def _file(self, config_path: str) -> Path | None:
+        name = config_path.removesuffix(".yaml").removesuffix(".yml")
+        stem = {"config": None, "own_config": "config"}.get(name, name)
+        files = (Path(self.path, f"{stem}{suffix}") for suffix in _SUFFIXES if stem)
+        return next((file for file in files if file.is_file()), None)
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = self._file(config_path)
+        assert file is not None
+        text, content = read(file)
+        header = self._get_header_dict(text)
+        if config_path.startswith("own_config") and "defaults" in content:
+            content.defaults = _as_overrides(content.defaults)
+        if config_path.startswith("experiment/") and header["package"] is None:
+            header["package"] = "_global_"
+        return ConfigResult(config=content, path=self.full_path(), provider=self.provider, header=header)
+
+    def available(self) -> bool:
+        return self.is_group("")
+
+    def is_group(self, config_path: str) -> bool:
+        return Path(self.path, config_path).is_dir()
+
+    def is_config(self, config_path: str) -> bool:
+        return self._file(config_path) is not None
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        entries = sorted(Path(self.path, config_path).iterdir())
+        groups = [entry.name for entry in entries if entry.is_dir() and entry.name != "__pycache__"]
+        configs = [entry.stem for entry in entries if entry.suffix in _SUFFIXES]
+        return {ObjectType.GROUP: groups, ObjectType.CONFIG: configs, None: groups + configs}[results_filter]
+
+
+class OwnFolders(SearchPathPlugin):
+    """Puts the user's folders first, so that a file of theirs replaces ours of the same name."""
+
+    folders: ClassVar[list[Path]] = []
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        for folder in reversed(self.folders):
+            search_path.prepend("own", f"own://{folder}")
+
+
+def use(config_dir: str | None) -> list[Path]:
+    """Search `--config-dir`, then `./conf`, then the built-in configs. Gives those folders."""
+    if config_dir is not None and not Path(config_dir).is_dir():
+        raise InputError(f"--config-dir {config_dir} is not a folder.")
+    folders = [Path(config_dir)] if config_dir else []
+    if Path("conf").is_dir() and not is_rlx_checkout(Path.cwd()):
+        folders.append(Path("conf"))
+    OwnFolders.folders = [folder.absolute() for folder in folders]
+    Plugins.instance().register(OwnSource)
+    Plugins.instance().register(OwnFolders)
+    return [*OwnFolders.folders, BUILT_IN]
+
+
+def options(folders: list[Path], group: str) -> dict[str, Path]:
+    """A group's config files by name."""
+    files = (file for folder in reversed(folders) for file in sorted((folder / group).glob("*")))
+    return {file.stem: file for file in files if file.suffix in _SUFFIXES}

@@ -1,0 +1,137 @@
+"""From composed config to checked dataclasses. No `DictConfig` goes past here."""
+
+import dataclasses
+import functools
+import sys
+import typing
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from rlx.app import peek
+from rlx.core import registry
+from rlx.core.errors import InputError, suggest
+from rlx.core.registry import KINDS, Choice
+from rlx.core.settings import Settings, settings
+from rlx.engine.config import LoopConfig
+from rlx.io.redaction import redact
+
+
+@settings
+class TrackingConfig(Settings):
+    enabled: bool
+    uri: str | None
+    experiment: str
+    tags: dict[str, str | bool]
+
+
+@settings
+class RunConfig(LoopConfig):
+    name: str | None
+    run_dir: str | None
+    init_from: str | None
+    log_level: Literal["debug", "info", "warning", "error"]
+    tracking: TrackingConfig
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that a run is built from."""
+
+    run: RunConfig
+    env: Choice
+    agent: Choice
+    network: Choice
+    memory: Choice
+
+    def as_dict(self) -> dict[str, Any]:
+        """The config as plain data, with every default filled in."""
+        choices: list[Choice] = [getattr(self, kind) for kind in KINDS]
+        return _dump(self.run) | {c.kind: {"_target_": c.target} | _dump(c.config) for c in choices}
+
+
+_adapter = functools.cache(TypeAdapter)
+
+
+def _dump(config: Any) -> dict[str, Any]:
+    return _adapter(type(config)).dump_python(config, mode="json", by_alias=True)
+
+
+def _keys(annotation: Any, path: list[Any]) -> list[str]:
+    """The keys that the dataclass at `path` within `annotation` has."""
+    if dataclasses.is_dataclass(annotation):
+        fields = {field.name.removesuffix("_"): field.type for field in dataclasses.fields(annotation)}
+        return _keys(fields.get(path[0]), path[1:]) if path else list(fields)
+    inner = path[1:] if typing.get_origin(annotation) in (dict, list, tuple) else path
+    return [key for argument in typing.get_args(annotation) for key in _keys(argument, inner)]
+
+
+def _explain(error: ValidationError, cls: type, values: Any, prefix: list[str]) -> list[str]:
+    wanted: dict[str, list[str]] = {}
+    lines = []
+    for problem in error.errors():
+        # A location also names the branches of unions; the key is the part that exists in the config.
+        path, node = [], values
+        for part in problem["loc"]:
+            if (isinstance(node, dict) and part in node) or (
+                isinstance(node, list) and isinstance(part, int)
+            ):
+                path.append(part)
+                node = node[part] if isinstance(node, dict) or part < len(node) else None  # type: ignore[operator]
+        key = ".".join(map(str, [*prefix, *path]))
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "unexpected_keyword_argument":
+            others = [*_keys(cls, path[:-1]), *(() if prefix or path[:-1] else (*KINDS, "experiment"))]
+            parent = key.removesuffix(str(path[-1]))
+            hint = (
+                suggest(str(path[-1]), others).replace("mean '", f"mean '{parent}")
+                if others
+                else "Remove it."
+            )
+            lines.append(f"There is no setting '{key}'. {hint}")
+        elif problem["type"] == "missing":
+            lines.append(f"'{key}{'.' * bool(key)}{problem['loc'][-1]}' is missing. Give it a value.")
+        elif problem["type"] == "value_error" and isinstance(node, dict):
+            lines.append(f"{key}: {message}" if key else message[0].upper() + message[1:])
+        else:
+            message = "a mapping" if problem["type"] == "dataclass_type" else message
+            wanted.setdefault(f"{key}={redact(node)!r:.60}", []).append(
+                message.removeprefix("Input should be ")
+            )
+    return lines + [
+        f"{given} should be {' or '.join(dict.fromkeys(kinds))}." for given, kinds in wanted.items()
+    ]
+
+
+def _validate(cls: type, values: Any, prefix: list[str], problems: list[str]) -> Any:
+    try:
+        return _adapter(cls).validate_python(values)
+    except ValidationError as error:
+        problems += _explain(error, cls, values, prefix)
+        return None
+
+
+def check(config: dict[str, Any], quick: bool = False) -> Plan:
+    """Check every value. A `quick` plan avoids importing torch, and only its `run` and `env` may be built."""
+    problems: list[str] = []
+    run = _validate(
+        RunConfig, {key: value for key, value in config.items() if key not in KINDS}, [], problems
+    )
+    choices = {}
+    for kind in KINDS:
+        values = config.get(kind)
+        if not isinstance(values, dict) or not isinstance(values.get("_target_"), str):
+            raise InputError(
+                f"'{kind}' needs a _target_ that names a plugin. See `rlx list` for the choices."
+            )
+        target, values = (
+            values["_target_"],
+            {key: value for key, value in values.items() if key != "_target_"},
+        )
+        peeking = quick and kind != "env" and "torch" not in sys.modules
+        cls = (peek.config_class(target) if peeking else None) or registry.lookup(kind, target).Config
+        choices[kind] = Choice(kind, target, _validate(cls, values, [kind], problems))
+    if problems:
+        raise InputError("\n".join(dict.fromkeys(problems)))
+    return Plan(run, **choices)

@@ -1,0 +1,129 @@
+"""Scoring and exporting a run's checkpoint: `rlx eval`, `rlx export`, and the end of every training."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlx.app.plan import Plan
+from rlx.app.stored import Stored, describe_spaces
+from rlx.core.env import Env
+from rlx.core.errors import InputError
+from rlx.engine import hardware
+from rlx.engine.assembly import make_agent
+from rlx.engine.checkpoints import Checkpoint, Checkpoints
+from rlx.engine.evaluation import Scores, evaluate, final_seeds
+from rlx.engine.loop import load_weights
+from rlx.io.redaction import redact
+from rlx.io.run_folder import RunFolder
+from rlx.nn.agent import Agent
+from rlx.nn.inputs import image_layouts
+
+log = logging.getLogger(__name__)
+_EXPORT_CHECK_STEPS = 64
+
+
+def make_eval_env(plan: Plan) -> Env:
+    config = plan.run.eval
+    copies = min(config.num_envs, max(config.episodes, config.final_episodes or 0))
+    return plan.env.cls(dataclasses.replace(plan.env.config, num_envs=copies))
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An agent with one checkpoint's weights and normalisers, and an env to try it in."""
+
+    folder: RunFolder
+    plan: Plan
+    checkpoint: Checkpoint
+    agent: Agent
+    env: Env
+
+    def score(self, stochastic: bool = False) -> Scores:
+        config = self.plan.run.eval
+        scores = evaluate(self.agent.policy, self.env, final_seeds(config), config.max_steps, stochastic)
+        if scores.cut_short:
+            log.warning("%d episodes had not ended at eval.max_steps, and were cut short.", scores.cut_short)
+        return scores
+
+    def export(self, path: Path, scores: Scores | None = None) -> None:
+        from rlx.io.onnx_export import export_policy
+
+        if scores is None:
+            seeds = final_seeds(self.plan.run.eval)[: self.env.num_envs]
+            scores = evaluate(self.agent.policy, self.env, seeds, _EXPORT_CHECK_STEPS)
+        summary = self.folder.summary()
+        metadata = {
+            "run_id": summary["id"],
+            "mlflow_run_id": summary["mlflow_run_id"],
+            "step": self.checkpoint.step,
+            "spaces": describe_spaces(self.env),
+            "env": redact(self.plan.as_dict()["env"]),
+        }
+        export_policy(self.agent.policy, scores.observations, metadata, path)
+
+
+def load(folder: RunFolder, plan: Plan, env: Env, which: str | None = None) -> Loaded:
+    """The checkpoint `which`, or the one that `eval.select` chooses, on the CPU."""
+    checkpoint = Checkpoints(folder.checkpoints).find(which or plan.run.eval.select)
+    layouts = image_layouts(env.observations, plan.env.config.image_layout)
+    agent = make_agent(plan.agent, plan.network, env, layouts, plan.run.seed)
+    load_weights(agent, checkpoint.weights(), str(checkpoint.path))
+    steps = plan.run.steps or folder.summary()["steps"] or 1
+    agent.hp.advance(checkpoint.step / steps, warming_up=False)
+    return Loaded(folder, plan, checkpoint, agent, env)
+
+
+@contextlib.contextmanager
+def opened(run: Stored, which: str | None) -> Iterator[Loaded]:
+    if run.changed_code:
+        log.warning("%s changed since the run, and the current code is used.", ", ".join(run.changed_code))
+    plan = run.plan()
+    # The run's thread count gives the run's score to the last bit.
+    threads = min(run.summary["machine"]["threads"], hardware.usable_cores())
+    with make_eval_env(plan) as env, hardware.tuned(threads):
+        run.check_spaces(env)
+        yield load(run.folder, plan, env, which)
+
+
+def report(loaded: Loaded, scores: Scores) -> dict[str, Any]:
+    returns = scores.values["return"]
+    return {
+        "checkpoint": loaded.checkpoint.step,
+        "eval_return_mean": float(np.mean(returns)),
+        "eval_return_std": float(np.std(returns)),
+        "eval_episodes": len(returns),
+        "eval_seed": loaded.plan.run.eval.seed,
+        "eval_means": scores.means(),
+    }
+
+
+def score_line(result: dict[str, Any]) -> str:
+    return (
+        f"Return {result['eval_return_mean']:,.1f} +/- {result['eval_return_std']:,.1f} over "
+        f"{result['eval_episodes']} episodes, from the checkpoint at step {result['checkpoint']:,}."
+    )
+
+
+def export_path(loaded: Loaded, output: Path | None) -> Path:
+    """`policy.onnx` is always the checkpoint that was scored, so any other gets a name of its own."""
+    folder, step = loaded.folder, loaded.checkpoint.step
+    if output is None:
+        return (
+            folder.policy_file
+            if step == folder.summary().get("checkpoint")
+            else folder.path / f"policy-{step}.onnx"
+        )
+    output = output / "policy.onnx" if output.is_dir() else output
+    if output.suffix.lower() != ".onnx":
+        raise InputError(f"{output} must end in .onnx, or be a folder that exists.")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {output.parent}: {error.strerror}.") from error
+    return output

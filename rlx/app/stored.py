@@ -1,0 +1,58 @@
+"""Opening a run that is already on disk."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rlx.app import overrides
+from rlx.app.plan import Plan, check
+from rlx.core.env import Env
+from rlx.core.errors import InputError
+from rlx.io import own_code
+from rlx.io.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stored:
+    folder: RunFolder
+    summary: dict[str, Any]
+    config: dict[str, Any]
+    """The run's config with the command's overrides."""
+    changed_code: list[str]
+
+    def plan(self, quick: bool = False) -> Plan:
+        return check(self.config, quick)
+
+    def check_spaces(self, env: Env) -> None:
+        found = describe_spaces(env)
+        for side, leaves in self.summary["spaces"].items():
+            if _structure(found[side]) != _structure(leaves):
+                raise InputError(
+                    f"The {side} of {env.id} do not fit the run's policy.\n"
+                    f"The run has {leaves}\nThe env has {found[side]}"
+                )
+
+
+def describe_spaces(env: Env) -> dict[str, Any]:
+    return {"observations": env.observations.describe(), "actions": env.actions.describe()}
+
+
+def _structure(leaves: dict[str, Any]) -> list[Any]:
+    """What a policy depends on: all of the spaces but the bounds of a Box observation."""
+    return [
+        (name, leaf["shape"], leaf["dtype"])
+        if name.startswith("obs") and leaf["kind"] == "box"
+        else (name, leaf)
+        for name, leaf in leaves.items()
+    ]
+
+
+def open_run(
+    name: str, arguments: Sequence[str], allowed: Sequence[str], refusal: str, trust: bool
+) -> Stored:
+    folder = RunFolder.find(name)
+    config = overrides.apply(folder.config(), arguments, allowed, refusal)
+    return Stored(folder, folder.summary(), config, own_code.use_stored(folder, trust))

@@ -1,0 +1,247 @@
+"""One process's part in a run: build it, train it, score it, export it, and keep its folder true."""
+
+import contextlib
+import logging
+import os
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from rlx.app import policies, provenance
+from rlx.app.display import Display, log_to_file
+from rlx.app.plan import Plan
+from rlx.app.stored import Stored, describe_spaces
+from rlx.app.watcher import RunWatcher
+from rlx.core.env import Env
+from rlx.core.errors import InputError, RunError, describe, suggest
+from rlx.engine import hardware
+from rlx.engine.accelerate import accelerate, check_compiler
+from rlx.engine.assembly import make_agent, make_trainer, update_work
+from rlx.engine.checkpoints import Checkpoints
+from rlx.engine.evaluation import evaluate, periodic_seeds
+from rlx.engine.loop import load_weights
+from rlx.io import own_code, run_folder, tracking
+from rlx.io.redaction import redact
+from rlx.io.run_folder import RunFolder
+from rlx.nn.inputs import image_layouts
+
+log = logging.getLogger(__name__)
+
+
+class Training:
+    """Building one writes nothing, so a config that cannot work leaves no folder behind."""
+
+    def __init__(self, plan: Plan, env: Env, display: Display, earlier: dict[str, Any] | None = None) -> None:
+        """`earlier` is the machine of the run that is being resumed."""
+        self.plan = plan
+        self.env = env
+        self.display = display
+        config = plan.run
+        with contextlib.ExitStack() as stack:
+            self.layouts = image_layouts(env.observations, plan.env.config.image_layout)
+            # On one thread, because orthogonal initialisation depends on how many there are.
+            with hardware.tuned(1):
+                agent = make_agent(plan.agent, plan.network, env, self.layouts, config.seed)
+                work = update_work(agent, env)
+            keeps_cpu = earlier and config.device == "auto" and earlier["device"] == "cpu"
+            device = hardware.choose_device("cpu" if keeps_cpu else config.device, work)
+            keeps_threads = earlier and config.threads == "auto"
+            threads = (
+                earlier["threads"]
+                if earlier and keeps_threads
+                else hardware.choose_threads(config.threads, work)
+            )
+            check_compiler(config.compile, device.type)
+            self.machine = provenance.machine(device, threads)
+            stack.enter_context(hardware.tuned(threads))
+            self.eval_env = stack.enter_context(policies.make_eval_env(plan))
+            self.trainer = make_trainer(config, agent, plan.memory, env, self.eval_env, device)
+            self._check_metric()
+            self.code = own_code.imported()
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def _check_metric(self) -> None:
+        config = self.plan.run.eval
+        metric = config.metric.removeprefix("eval/")
+        if metric not in ("return", "length"):
+            found = evaluate(
+                self.trainer.agent.policy, self.eval_env, periodic_seeds(config), config.max_steps
+            )
+            if metric not in found.values:
+                hint = suggest(metric, found.values)
+                raise InputError(f"eval.metric={metric} is not in the env's info at an episode's end. {hint}")
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "versions": provenance.versions(),
+            "machine": self.machine,
+            "code": own_code.hashes(self.code),
+        }
+
+    def _store_config(self, folder: RunFolder) -> None:
+        config = redact(self.plan.as_dict())
+        config["env"]["image_layout"] = self.layouts or "auto"
+        folder.write_config(config)
+        own_code.store(folder, self.code)
+        if uri := config["tracking"]["uri"]:
+            own_code.trust(uri.encode())
+
+    def start(self, hydra_record: dict[str, Any], source: RunFolder | None) -> RunFolder:
+        """Begin a new run, from the weights of `source` if there is one."""
+        plan, run_id = self.plan, run_folder.new_id()
+        if source:
+            checkpoint = Checkpoints(source.checkpoints).find(source.config()["eval"]["select"])
+            load_weights(self.trainer.agent, checkpoint.weights(), f"init_from={plan.run.init_from}")
+            log.info("Starting from the weights in %s.", checkpoint.path)
+        path = plan.run.run_dir or run_folder.default_path(self.env.id, plan.agent.target, run_id)
+        folder = RunFolder(Path(path).expanduser())
+        with folder.owned():
+            run_folder.check_unused(folder.path)
+            self._store_config(folder)
+            (folder.path / ".hydra").mkdir()
+            for name, content in redact(hydra_record).items():
+                (folder.path / ".hydra" / f"{name}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+            if source:
+                # So that the run can resume without the one that it came from.
+                Checkpoints(folder.checkpoints).save(0, self.trainer.agent, self.trainer, None)
+            folder.update_summary(
+                **{"id": run_id, "started": datetime.now(UTC).isoformat(), "status": "running", "steps": 0},
+                **{"eval_return_mean": None, "checkpoint": None, "compiled": None, "train_seconds": 0.0},
+                **{"mlflow_run_id": None, "git_commit": provenance.git_commit(), "resumes": []},
+                **self._facts() | {"spaces": describe_spaces(self.env)},
+            )
+            folder.list_as_elsewhere()
+            with self._recording(folder):
+                self._announce()
+                self._accelerate(folder, plan.run.compile)
+                self._train(folder)
+        return folder
+
+    def resume(self, run: Stored) -> RunFolder:
+        folder, trainer, config = run.folder, self.trainer, self.plan.run
+        checkpoints = Checkpoints(folder.checkpoints)
+        if saved := checkpoints.latest_state():
+            load_weights(trainer.agent, saved[0], str(folder.checkpoints))
+            trainer.load_state_dict(saved[1])
+        del saved
+        step, before = trainer.collector.steps, folder.config()
+        budget_changed = (config.steps, config.episodes) != (before["steps"], before["episodes"])
+        if budget_changed and trainer.done:
+            mend = (
+                "It has reached stop.return: add stop.return=null."
+                if trainer.solved
+                else "Give a larger budget."
+            )
+            raise InputError(f"The run is at step {step:,}, after {trainer.at.episodes:,} episodes. {mend}")
+
+        # The score and the policy on disk describe the run as it was, until it finishes again.
+        folder.update_summary(
+            status="running", steps=step, eval_return_mean=None, checkpoint=None, error=None
+        )
+        checkpoints.drop_after(step)
+        folder.drop_metrics_after(trainer.at.settled_step)
+        self._store_config(folder)
+        with self._recording(folder):
+            log.info("Resuming %s from step %s.", folder.path, f"{step:,}")
+            if budget_changed:
+                log.info("The budget has changed, so the schedules are worked out again for it.")
+            stays_eager = config.compile == "auto" and run.summary["compiled"] is False
+            compiled = self._accelerate(folder, False if stays_eager else config.compile)
+            changes = provenance.differences(run.summary, self._facts() | {"compiled": compiled})
+            if changes:
+                listed = "; ".join(f"{key} was {old} and is {new}" for key, (old, new) in changes.items())
+                log.warning("The run goes on, but not bit for bit: %s.", listed)
+            entry = {"step": step, "changes": changes, "restarted_envs": trainer.collector.restarted}
+            folder.update_summary(resumes=[*run.summary["resumes"], entry], **self._facts())
+            self._train(folder)
+        return folder
+
+    def _announce(self) -> None:
+        plan, machine = self.plan, self.machine
+        log.info(
+            "Training %s on %s: %d env %s, seed %d, %s with %d %s.",
+            *(
+                plan.agent.target,
+                self.env.id,
+                self.env.num_envs,
+                "copy" if self.env.num_envs == 1 else "copies",
+            ),
+            *(
+                plan.run.seed,
+                machine["gpu"] or "CPU",
+                machine["threads"],
+                "thread" + "s" * (machine["threads"] > 1),
+            ),
+        )
+        for leaf in self.env.observations:
+            if layout := self.layouts.get(leaf.name):
+                reading = "a flat vector" if layout == "flat" else f"an image in {layout.upper()} order"
+                log.info(
+                    "'%s' %s is read as %s; env.image_layout changes that.", leaf.name, leaf.shape, reading
+                )
+
+    def _accelerate(self, folder: RunFolder, wanted: Any) -> bool:
+        steps = [self.trainer.learner.step, self.trainer.collector.step]
+        compiled = accelerate(steps, wanted, self.display.phase)
+        folder.update_summary(compiled=compiled)
+        return compiled
+
+    @contextlib.contextmanager
+    def _recording(self, folder: RunFolder) -> Iterator[None]:
+        """Log to the folder and to MLflow, and record how the work inside ends."""
+        config, tracker = self.plan.run.tracking, None
+        where = shlex.quote(os.fspath(folder.path))
+        with log_to_file(folder.log_file):
+            try:
+                if config.enabled:
+                    uri = tracking.choose_uri(config.uri, folder)
+                    tracker = tracking.Tracker()
+                    tracker.follow(folder, uri)
+                yield
+            except KeyboardInterrupt:
+                folder.update_summary(status="interrupted")
+                log.warning("Interrupted. To go on: rlx resume %s", where)
+                raise
+            except Exception as error:
+                log.error(
+                    "The run failed:", exc_info=True, extra={"file_only": self.plan.run.log_level != "debug"}
+                )
+                with contextlib.suppress(OSError):  # The failure may be a full disk.
+                    folder.update_summary(status="failed", error=redact(describe(error)))
+                if isinstance(error, InputError):
+                    raise
+                raise RunError(f"{describe(error)}\nThe log and any checkpoints are in {where}") from error
+            finally:
+                if tracker:
+                    self.display.phase("Completing the MLflow record")
+                    for problem in tracker.finish():
+                        log.warning("MLflow's record is incomplete, but the run folder is whole: %s", problem)
+            self.display.clear()
+            log.info("\n%s\nRun folder: %s\nNext:", policies.score_line(folder.summary()), folder.path)
+            more = f"rlx resume {where} steps={2 * self.trainer.at.step}"
+            for command in (f"rlx eval {where}", more, *["rlx ui"] * config.enabled):
+                log.info("  %s", command)
+
+    def _train(self, folder: RunFolder) -> None:
+        trainer = self.trainer
+        watcher = RunWatcher(folder, self.display, trainer.progress)
+        with watcher.catching_signals():
+            if not trainer.run(Checkpoints(folder.checkpoints), watcher):
+                raise KeyboardInterrupt
+        if trainer.solved:
+            log.info("Reached stop.return at step %s.", f"{trainer.at.step:,}")
+        self.display.phase("Scoring and exporting the policy")
+        loaded = policies.load(folder, self.plan, self.eval_env)
+        scores = loaded.score()
+        loaded.export(folder.policy_file, scores)
+        folder.update_summary(status="finished", **policies.report(loaded, scores))

@@ -1,0 +1,37 @@
+"""Spaces, plugin protocols and the registry. Nothing here imports torch, so env workers start quickly."""
+
+from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
+from rlx.core.env import Env, EnvConfig, EnvStep
+from rlx.core.errors import InputError, RunError
+from rlx.core.memory import Memory, MemorySpec
+from rlx.core.network_config import ConvConfig, DenseConfig
+from rlx.core.registry import register
+from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
+from rlx.core.spaces import Arrays, Layout, Leaf
+
+__all__ = [
+    "AgentConfig",
+    "Arrays",
+    "ConvConfig",
+    "Count",
+    "DenseConfig",
+    "Env",
+    "EnvConfig",
+    "EnvStep",
+    "Fraction",
+    "InputError",
+    "Layout",
+    "Leaf",
+    "Memory",
+    "MemorySpec",
+    "NonNegative",
+    "OffPolicyConfig",
+    "OnPolicyConfig",
+    "Positive",
+    "Range",
+    "RunError",
+    "Settings",
+    "Whole",
+    "register",
+    "settings",
+]

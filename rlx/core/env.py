@@ -1,0 +1,72 @@
+"""What an env plugin provides: a batch of copies that reset themselves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from rlx.core.settings import Range, Settings, settings
+from rlx.core.spaces import Arrays, Layout
+
+ImageLayout = Literal["auto", "hwc", "chw", "hw", "flat"]
+Copies = Annotated[int, Range(ge=1, le=65_536)]
+
+
+@settings
+class EnvConfig(Settings):
+    id: str
+    num_envs: Copies = 1
+    image_layout: ImageLayout | dict[str, ImageLayout] = "auto"
+
+
+class EnvStep(NamedTuple):
+    """One step of every copy. The env may reuse these arrays at its next step."""
+
+    obs: Arrays
+    """What to act on next: a new episode's first observation where one has ended."""
+    next_obs: Arrays
+    """What the action really led to: an episode's last observation where one has ended."""
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    ended: dict[int, dict[str, float]]
+    """The copies whose episode has ended, each with the numbers in its last `info`."""
+
+
+class Env(ABC):
+    kind: ClassVar[str] = "env"
+    Config: ClassVar[type[EnvConfig]] = EnvConfig
+
+    observations: Layout
+    actions: Layout
+    time_limit: int | None = None
+
+    def __init__(self, config: EnvConfig) -> None:
+        self.id = config.id
+        self.num_envs = config.num_envs
+
+    @abstractmethod
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        """Start an episode in each copy, from its own seed."""
+
+    @abstractmethod
+    def step(self, actions: Arrays, active: np.ndarray | None = None) -> EnvStep:
+        """Step the copies. Those where `active` is false may be skipped: their results are not read."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """Arrays and JSON values from which the episodes in progress can be rebuilt."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any]) -> tuple[Arrays, list[int]]:
+        """Go back to `state`. Gives the observations, and the copies that had to start a new episode."""
+
+    def close(self) -> None:  # noqa: B027  (optional)
+        """Release processes and other resources."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,165 @@
+"""Plugins by kind and name.
+
+Plugins come from packages with an `rlx.plugins` entry point, ours included, and from folders added with
+`add_folder`. Looking up a name imports only the files that mention it in quotes.
+"""
+
+import functools
+import importlib
+import importlib.machinery
+import importlib.metadata
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rlx.core.errors import InputError, describe, suggest
+
+KINDS = ("env", "agent", "network", "memory")
+LOCAL_PACKAGE = "rlx_local_plugins"
+T = TypeVar("T", bound=type)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that may register plugins."""
+
+    module: str
+    path: Path
+    origin: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A selected plugin with its checked config."""
+
+    kind: str
+    target: str
+    config: Any
+
+    @functools.cached_property
+    def cls(self) -> Any:
+        return lookup(self.kind, self.target)
+
+    def build(self, *arguments: Any) -> Any:
+        return self.cls(self.config, *arguments)
+
+
+_registered: dict[tuple[str, str], dict[str, type]] = {}
+_folders: list[Path] = []
+broken: dict[Source, str] = {}
+"""The files that failed to import, with the reason."""
+
+
+def register(name: str) -> Callable[[T], T]:
+    """Class decorator that makes an env, agent, network or memory selectable as `_target_: name`."""
+
+    def add(cls: T) -> T:
+        kind = getattr(cls, "kind", None)
+        if kind not in KINDS:
+            raise TypeError(f"{cls.__name__} must subclass Env, Agent, Network or Memory to be registered")
+        _registered.setdefault((kind, name), {})[cls.__module__] = cls
+        return cls
+
+    return add
+
+
+def add_folder(folder: Path) -> None:
+    """Look for plugins in the Python files under `folder` too."""
+    if folder.is_dir() and folder not in _folders:
+        _folders.append(folder)
+
+
+def _files(root: Path, package: str) -> Iterator[tuple[str, Path]]:
+    for path in sorted(root.rglob("*.py")):
+        parts = path.relative_to(root).with_suffix("").parts
+        yield ".".join((package, *parts)).removesuffix(".__init__"), path
+
+
+@functools.cache
+def _installed() -> list[Source]:
+    found = []
+    for point in importlib.metadata.entry_points(group="rlx.plugins"):
+        spec = importlib.util.find_spec(point.module)
+        if spec is None or spec.origin is None:
+            broken[Source(point.module, Path(point.module), point.name)] = "the module was not found"
+            continue
+        path = Path(spec.origin).resolve()
+        files = _files(path.parent, point.module) if path.stem == "__init__" else [(point.module, path)]
+        found += [Source(module, file, point.name) for module, file in files]
+    return list(dict.fromkeys(found))
+
+
+def _sources() -> list[Source]:
+    return _installed() + [
+        Source(module, path, str(path.relative_to(folder.parent)))
+        for folder in _folders
+        for module, path in _files(folder, LOCAL_PACKAGE)
+    ]
+
+
+def _load(source: Source) -> None:
+    if _folders:
+        # One package over the user's folders, so that their files can import each other relatively.
+        spec = importlib.machinery.ModuleSpec(LOCAL_PACKAGE, None, is_package=True)
+        package = sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
+        package.__path__ = [str(folder) for folder in _folders]
+    try:
+        importlib.import_module(source.module)
+    except Exception as error:
+        broken[source] = describe(error)
+
+
+def available(kind: str) -> dict[str, tuple[Any, str]]:
+    """Every plugin of a kind, with where it came from. This imports them all."""
+    origins = {}
+    for source in _sources():
+        _load(source)
+        origins[source.module] = source.origin
+    return {
+        name: (cls, origins.get(module, module))
+        for (found_kind, name), classes in sorted(_registered.items())
+        if found_kind == kind
+        for module, cls in classes.items()
+    }
+
+
+def mentioning(name: str) -> list[Source]:
+    """The files that may register `name`."""
+    quoted = [f"{quote}{name}{quote}".encode() for quote in "\"'"]
+    return [source for source in _sources() if any(map(source.path.read_bytes().__contains__, quoted))]
+
+
+def lookup(kind: str, target: str) -> Any:
+    """The plugin class for a registered name or a dotted path."""
+    if "." in target:
+        return _import_dotted(kind, target)
+    likely = mentioning(target)
+    for source in likely:
+        _load(source)
+    if (kind, target) not in _registered:
+        for source in broken.keys() & likely:
+            raise InputError(f"The plugin file {source.path} failed to load: {broken[source]}")
+        if target not in (names := available(kind)):
+            raise InputError(f"There is no {kind} called '{target}'. {suggest(target, names)}")
+    classes = _registered[kind, target]
+    if len(classes) > 1:
+        raise InputError(f"The {kind} '{target}' is registered by {' and '.join(classes)}. Rename one.")
+    return next(iter(classes.values()))
+
+
+def _import_dotted(kind: str, target: str) -> type:
+    module, _, name = target.rpartition(".")
+    refusal = f"_target_ '{target}' is not an rlx {kind} plugin"
+    if "__main__" in module:
+        raise InputError(f"{refusal}.")
+    try:
+        cls = getattr(importlib.import_module(module), name)
+    except Exception as error:
+        raise InputError(f"{refusal}: {describe(error)}") from error
+    ours = isinstance(cls, type) and any(base.__module__.startswith("rlx.") for base in cls.__mro__)
+    if not ours or getattr(cls, "kind", None) != kind:
+        raise InputError(f"{refusal}. It must subclass rlx's {kind.title()}; see `rlx list`.")
+    return cls

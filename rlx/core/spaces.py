@@ -1,0 +1,143 @@
+"""Gymnasium spaces as flat lists of named arrays. Containers are flattened here and nowhere else."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from rlx.core.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+"""Arrays by leaf or field name, with the batch axes first."""
+
+# Envs often write the largest float where they mean "no bound".
+_UNBOUNDED = 1e18
+
+
+@dataclass(frozen=True, eq=False)
+class Leaf:
+    """One array of an observation or action. `low` and `high` are inclusive and have its shape."""
+
+    name: str
+    path: tuple[Any, ...]
+    kind: Literal["box", "discrete", "multi_discrete", "multi_binary"]
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.low.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.low.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def categorical(self) -> bool:
+        return self.kind in ("discrete", "multi_discrete")
+
+    @property
+    def choices(self) -> list[int]:
+        """How many values each element of a categorical leaf can take."""
+        return (self.high.astype(np.int64) - self.low + 1).ravel().tolist()
+
+    @property
+    def bounded(self) -> np.ndarray:
+        """Which elements have both bounds."""
+        return (self.low.astype(np.float64) > -_UNBOUNDED) & (self.high.astype(np.float64) < _UNBOUNDED)
+
+    @property
+    def example(self) -> np.ndarray:
+        """The valid value that is nearest to zero."""
+        return np.asarray(np.clip(np.zeros_like(self.low), self.low, self.high))
+
+    def native(self, value: Any) -> Any:
+        """`value` as an env expects it: an int for Discrete, and otherwise a new array."""
+        return int(value) if self.kind == "discrete" else np.array(value, self.low.dtype)
+
+    def describe(self) -> dict[str, Any]:
+        """The leaf as JSON. A bound that all elements share is given once, and no bound is null."""
+
+        def bound(values: np.ndarray) -> Any:
+            shown = np.asarray(values.flat[0]) if (values == values.flat[0]).all() else values
+            return np.where(np.isfinite(shown), shown.astype(object), np.array(None)).tolist()
+
+        shape = {"kind": self.kind, "shape": list(self.shape), "dtype": self.dtype.name}
+        return shape | {"low": bound(self.low), "high": bound(self.high)}
+
+
+def _leaves(space: spaces.Space, name: str, path: tuple[Any, ...]) -> Iterator[Leaf]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        children = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, child in children:
+            yield from _leaves(child, f"{name}.{key}", (*path, key))
+    elif isinstance(space, spaces.Box):
+        yield Leaf(name, path, "box", space.low, space.high)
+    elif isinstance(space, spaces.Discrete):
+        low, high = (np.array(end, space.dtype) for end in (space.start, space.start + (space.n - 1)))
+        yield Leaf(name, path, "discrete", low, high)
+    elif isinstance(space, spaces.MultiDiscrete):
+        yield Leaf(name, path, "multi_discrete", space.start, space.start + (space.nvec - 1))
+    elif isinstance(space, spaces.MultiBinary):
+        yield Leaf(name, path, "multi_binary", np.zeros(space.shape, np.int8), np.ones(space.shape, np.int8))
+    else:
+        raise InputError(
+            f"'{name}' is a {type(space).__name__} space, which has no fixed shape. Wrap the env so that it "
+            "uses Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of these."
+        )
+
+
+def _nest(space: spaces.Space, values: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _nest(child, values) for key, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_nest(child, values) for child in space)
+    return next(values)
+
+
+class Layout:
+    """A space's leaves, named as in an exported policy: `obs`, or `obs.goal.0` inside containers."""
+
+    def __init__(self, space: spaces.Space, root: str) -> None:
+        self.space = space
+        self.leaves = tuple(_leaves(space, root, ()))
+        if not self.leaves or any(leaf.size == 0 for leaf in self.leaves):
+            raise InputError(f"The space of '{root}' has an empty part: {space}. Remove it from the env.")
+        for name, count in Counter(leaf.name for leaf in self.leaves).items():
+            if count > 1:
+                raise InputError(f"Two parts of the space are both called '{name}'. Rename one of the keys.")
+
+    def __iter__(self) -> Iterator[Leaf]:
+        return iter(self.leaves)
+
+    def zeros(self, *batch: int) -> Arrays:
+        return {leaf.name: np.zeros((*batch, *leaf.shape), leaf.dtype) for leaf in self.leaves}
+
+    def write(self, value: Any, into: Arrays, row: int) -> None:
+        """Copy one value of the space into a row of `into`."""
+        for leaf in self.leaves:
+            part = value
+            for key in leaf.path:
+                part = part[key]
+            # NumPy would silently spread a smaller array over the row.
+            shape = part.shape if type(part) is np.ndarray else np.shape(part)
+            if shape != leaf.low.shape and math.prod(shape) * leaf.size != 1:
+                raise ValueError(f"'{leaf.name}' has shape {shape}, but its space says {leaf.shape}")
+            into[leaf.name][row] = part
+
+    def assemble(self, values: Sequence[Any]) -> Any:
+        """One value of the space from one entry for each leaf. Arrays are copied."""
+        if not self.leaves[0].path:
+            return self.leaves[0].native(values[0])
+        return _nest(self.space, map(Leaf.native, self.leaves, values))
+
+    def describe(self) -> dict[str, Any]:
+        return {leaf.name: leaf.describe() for leaf in self.leaves}

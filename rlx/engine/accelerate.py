@@ -1,0 +1,44 @@
+"""Choosing how a run's steps execute. The choice is made once, from the config and the machine."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from rlx.core.errors import InputError, describe
+from rlx.engine import native
+from rlx.engine.step import Step
+from rlx.engine.tracing import trace
+
+log = logging.getLogger(__name__)
+
+
+def check_compiler(wanted: Literal["auto"] | bool, device: str) -> None:
+    if wanted is True and device == "cpu" and native.find_compiler() is None:
+        raise InputError("compile=true needs a C++ compiler. Install g++ or clang++, or set compile=false.")
+
+
+def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Callable[[str], None]) -> bool:
+    """Make each step one native call or one CUDA graph. Gives whether that was done."""
+    if wanted is False:
+        log.info("Running eagerly; compile=true is faster.")
+        return False
+    if steps[0].device.type == "cpu" and native.find_compiler() is None:
+        log.warning("No C++ compiler was found, so this runs eagerly. Install g++ or clang++ for full speed.")
+        return False
+    for step in steps:
+        try:
+            if step.device.type == "cuda":
+                step.capture_cuda_graph()
+            else:
+                notice = f"Compiling the {step.name} step (once for each architecture)"
+                step.run = native.load(trace(step), lambda: phase(notice))  # noqa: B023  (called at once)
+        except Exception as error:
+            log.debug("The compiler's error:", exc_info=True)
+            reason = f"The {step.name} step cannot be compiled: {describe(error).splitlines()[0]}"
+            if wanted is True:
+                raise InputError(f"{reason}. Mend that, or set compile=false.") from error
+            log.warning("%s. Running eagerly.", reason)
+            for each in steps:
+                each.run = each.run_eagerly
+            return False
+    return True

@@ -1,0 +1,195 @@
+"""Running the policy in the env, a chunk at a time."""
+
+import logging
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from torch import nn
+
+from rlx.core.env import Env, EnvStep
+from rlx.core.errors import InputError, RunError, describe
+from rlx.core.spaces import Arrays
+from rlx.engine.step import Step
+from rlx.nn.inputs import Tensors
+from rlx.nn.policy import Policy
+from rlx.ops.noise import Noise
+
+log = logging.getLogger(__name__)
+
+
+class _Act(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    @torch.no_grad()
+    def forward(self, obs: Tensors, noise: Noise) -> Tensors:
+        actions, kept = self.policy(obs, noise)
+        # Checked here because it is free in compiled code, and no NaN may reach the env.
+        floats = [values for values in (*obs.values(), *kept.values()) if values.is_floating_point()]
+        finite = torch.stack([values.isfinite().all() for values in floats]).all()
+        return {f"env.{name}": values for name, values in actions.items()} | kept | {"finite": finite}
+
+
+class Episodes:
+    """The raw returns and lengths of training episodes."""
+
+    def __init__(self, num_envs: int) -> None:
+        self.returns = np.zeros(num_envs)
+        self.lengths = np.zeros(num_envs, np.int64)
+        self.count = 0
+        self.recent: deque[float] = deque(maxlen=100)
+        self._totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
+
+    def add(self, step: EnvStep) -> None:
+        self.returns += step.reward
+        self.lengths += 1
+        for copy, numbers in step.ended.items():
+            self.count += 1
+            self.recent.append(float(self.returns[copy]))
+            for name, value in (
+                numbers | {"return": self.recent[-1], "length": int(self.lengths[copy])}
+            ).items():
+                self._totals[name][0] += value
+                self._totals[name][1] += 1
+            self.forget(copy)
+
+    def forget(self, copy: int) -> None:
+        self.returns[copy] = self.lengths[copy] = 0
+
+    def drain_metrics(self) -> dict[str, float]:
+        """Means over the episodes that ended since the last call, if any did."""
+        means = {f"train/{name}": total / count for name, (total, count) in self._totals.items()}
+        self._totals.clear()
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        running = {"returns": self.returns, "lengths": self.lengths}
+        return running | {"count": self.count, "recent": self.recent, "totals": self._totals}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.returns[:], self.lengths[:], self.count = state["returns"], state["lengths"], state["count"]
+        self.recent.extend(state["recent"])
+        self._totals.update(state["totals"])
+
+
+class Collector:
+    def __init__(
+        self, env: Env, policy: Policy, rollout_steps: int, rng: np.random.Generator, device: torch.device
+    ) -> None:
+        self.env = env
+        self.rollout_steps = rollout_steps
+        self.obs = {leaf.name: np.stack([leaf.example] * env.num_envs) for leaf in env.observations}
+        self.step = Step("acting", _Act(policy), self.obs, rng, device)
+        results = self.step.results
+        self._actions = {leaf.name: results[f"env.{leaf.name}"] for leaf in env.actions}
+        self._kept = {
+            name: v for name, v in results.items() if name != "finite" and not name.startswith("env.")
+        }
+
+        flag = np.zeros(env.num_envs, bool)
+        row = self.obs | {f"next_{name}": values for name, values in self.obs.items()} | self._kept
+        row |= {"reward": flag.astype(np.float32), "terminated": flag, "truncated": flag}
+        size = rollout_steps * sum(values.nbytes for values in row.values())
+        if 3 * size > psutil.virtual_memory().total:
+            raise InputError(
+                f"One rollout would take {size / 1e9:,.1f} GB, too much for this machine. "
+                "Lower agent.rollout_steps or env.num_envs."
+            )
+        self.chunk: Arrays = {
+            name: np.stack([values]).repeat(rollout_steps, 0) for name, values in row.items()
+        }
+        self.filled = 0
+        self.steps = 0
+        self.episodes = Episodes(env.num_envs)
+        self.restarted: list[int] = []
+
+    def start(self, seeds: Sequence[int]) -> None:
+        try:
+            self.obs = self.env.reset(seeds)
+        except Exception as error:
+            raise self._failure(0, f"failed: {describe(error)}") from error
+
+    def collect(self, stopping: Callable[[], bool]) -> Arrays | None:
+        """The next chunk, `[time, env, ...]`, which the next call overwrites. None if stopped partway."""
+        chunk, env, act, episodes = self.chunk, self.env, self.step, self.episodes
+        leaves = [(name, chunk[name], chunk[f"next_{name}"]) for name in self.obs]
+        kept = [(chunk[name], values) for name, values in self._kept.items()]
+        reward, terminated, truncated = chunk["reward"], chunk["terminated"], chunk["truncated"]
+        for t in range(self.filled, self.rollout_steps):
+            if stopping():
+                return None
+            if not act(self.obs)["finite"]:
+                self._check({name: values[None] for name, values in self.obs.items()}, self.steps)
+                raise RunError(f"The policy gave a NaN action at step {self.steps:,}. Try a lower agent.lr.")
+            for name, before, _ in leaves:
+                before[t] = self.obs[name]
+            for field, values in kept:
+                field[t] = values
+            try:
+                result = env.step(self._actions)
+            except Exception as error:
+                raise self._failure(self.steps + env.num_envs, f"failed: {describe(error)}") from error
+            for name, _, after in leaves:
+                after[t] = result.next_obs[name]
+            reward[t], terminated[t], truncated[t] = result.reward, result.terminated, result.truncated
+            episodes.add(result)
+            self.obs = result.obs
+            self.filled += 1
+            self.steps += env.num_envs
+        self.filled = 0
+        seen = {name: after for name, _, after in leaves} | {"reward": reward}
+        self._check(seen, self.steps - (self.rollout_steps - 1) * env.num_envs)
+        return chunk
+
+    def _check(self, fields: Arrays, first_step: int) -> None:
+        """Stop the run at a value that would silently spoil learning. Fields are `[time, env, ...]`."""
+        categorical = {leaf.name: leaf for leaf in self.env.observations if leaf.categorical}
+        for name, values in fields.items():
+            if leaf := categorical.get(name):
+                wrong = (values < leaf.low) | (values > leaf.high)
+            elif values.dtype.kind == "f" and not math.isfinite(values.sum(dtype=np.float64)):
+                wrong = ~np.isfinite(values)
+            else:
+                continue
+            if wrong.any():
+                place = tuple(np.argwhere(wrong)[0])
+                where = f"'{name}' of copy {place[1]}" + (", outside its space" if leaf else "")
+                raise self._failure(
+                    first_step + place[0] * self.env.num_envs, f"gave {values[place]} in {where}"
+                )
+
+    def _failure(self, step: int, what: str) -> RunError:
+        return RunError(f"At step {step:,} the env {self.env.id} {what}")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "env": self.env,
+            "steps": self.steps,
+            "chunk": {name: values[: self.filled] for name, values in self.chunk.items()},
+            "episodes": self.episodes,
+            "rng": self.step.rng,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps = state["steps"]
+        self.step.rng.bit_generator.state = state["rng"]
+        self.episodes.load_state_dict(state["episodes"])
+        self.filled = len(state["chunk"]["reward"])
+        for name, values in state["chunk"].items():
+            self.chunk[name][: self.filled] = values
+        self.obs, self.restarted = self.env.restore(state["env"])
+        for copy in self.restarted:
+            self.episodes.forget(copy)
+            if self.filled:
+                self.chunk["truncated"][self.filled - 1, copy] = True
+        if self.restarted:
+            log.warning(
+                "The env %s could not be restored exactly, so %d of its %d copies start a new episode.",
+                *(self.env.id, len(self.restarted), self.env.num_envs),
+            )

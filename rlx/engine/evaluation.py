@@ -1,0 +1,115 @@
+"""Scoring a policy on seeded episodes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from rlx.core.env import Env
+from rlx.core.errors import RunError, describe
+from rlx.core.spaces import Arrays
+from rlx.core.state import GlobalRandom
+from rlx.engine.config import EvalConfig
+from rlx.nn.policy import Policy
+from rlx.ops.noise import Noise
+
+# An env with no time limit can hold a poor greedy policy for ever.
+DEFAULT_MAX_STEPS = 10_000
+_SAMPLE_STEPS = 64
+
+
+class Stopped(Exception):
+    """The caller asked to stop before the last episode had ended."""
+
+
+@dataclass
+class Scores:
+    values: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """`return`, `length` and the numbers of the last `info`, in the order of the seeds."""
+    cut_short: int = 0
+    """How many episodes were ended by `eval.max_steps`."""
+    observations: list[Arrays] = field(default_factory=list)
+    """Some of the batches that the policy saw."""
+
+    def means(self) -> dict[str, float]:
+        return {name: float(np.mean(values)) for name, values in self.values.items()}
+
+
+def final_seeds(config: EvalConfig) -> range:
+    return range(config.seed, config.seed + (config.final_episodes or config.episodes))
+
+
+def periodic_seeds(config: EvalConfig) -> range:
+    """Apart from the final seeds below them, and from the training seeds, which start at 2^30."""
+    return range(config.seed + 2**29, config.seed + 2**29 + config.episodes)
+
+
+def evaluate(
+    policy: Policy,
+    env: Env,
+    seeds: Sequence[int],
+    max_steps: int | None,
+    stochastic: bool = False,
+    stopping: Callable[[], bool] = lambda: False,
+) -> Scores:
+    """Play one whole episode for each seed, so that short episodes are not favoured."""
+    scores = Scores()
+    device = policy.hp.values.device
+    noise = Noise(torch.Generator(device).manual_seed(seeds[0])) if stochastic else None
+    limit = max_steps or env.time_limit or DEFAULT_MAX_STEPS
+
+    @torch.inference_mode()
+    def act(obs: Arrays) -> Arrays:
+        if stopping():
+            raise Stopped
+        if len(scores.observations) < _SAMPLE_STEPS:
+            scores.observations.append({name: values.copy() for name, values in obs.items()})
+        actions, _ = policy(
+            {name: torch.as_tensor(values, device=device) for name, values in obs.items()}, noise
+        )
+        return {name: values.cpu().numpy() for name, values in actions.items()}
+
+    # Training must not depend on how often it is evaluated, even if the env uses the shared generators.
+    shared = GlobalRandom.state_dict()
+    GlobalRandom.seed(seeds[0])
+    try:
+        for first in range(0, len(seeds), env.num_envs):
+            _play(env, act, seeds[first : first + env.num_envs], limit, scores)
+    except Stopped:
+        raise
+    except Exception as error:
+        raise RunError(f"In evaluation the env {env.id} failed: {describe(error)}") from error
+    finally:
+        GlobalRandom.load_state_dict(shared)
+    return scores
+
+
+def _play(
+    env: Env, act: Callable[[Arrays], Arrays], seeds: Sequence[int], limit: int, scores: Scores
+) -> None:
+    active = np.arange(env.num_envs) < len(seeds)
+    obs = env.reset(np.resize(seeds, env.num_envs).tolist())
+    returns, lengths = np.zeros(env.num_envs), np.zeros(env.num_envs)
+    numbers: dict[int, dict[str, float]] = {}
+    for _ in range(limit):
+        if not all(np.isfinite(values[active]).all() for values in obs.values() if values.dtype.kind == "f"):
+            raise RunError("it gave an observation that is NaN or infinite")
+        step = env.step(act(obs), active)
+        np.add(returns, step.reward, out=returns, where=active)
+        lengths += active
+        obs = step.obs
+        for copy in step.ended:
+            if active[copy]:
+                numbers[copy], active[copy] = step.ended[copy], False
+        if len(numbers) == len(seeds):
+            break
+    if not np.isfinite(returns).all():
+        raise RunError("it gave a reward that is NaN or infinite")
+    scores.cut_short += len(seeds) - len(numbers)
+    for copy in range(len(seeds)):
+        for name, value in (
+            numbers.get(copy, {}) | {"return": returns[copy], "length": lengths[copy]}
+        ).items():
+            scores.values[name].append(float(value))

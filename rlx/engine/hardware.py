@@ -1,0 +1,80 @@
+"""The device, the thread count, and the process settings that a fast, repeatable run needs."""
+
+import contextlib
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import psutil
+import torch
+
+from rlx.core.errors import InputError
+
+# Multiply-adds in one forward pass over a batch.
+_WORK_PER_THREAD = 4e6
+_WORK_FOR_GPU = 2e7
+_MOST_THREADS = 8
+
+
+def cpu_features() -> str:
+    """What decides the instructions that compiled code uses."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    named = {line for line in lines if line.startswith(("flags", "Features", "model name"))}
+    return " ".join([platform.machine(), torch.backends.cpu.get_cpu_capability(), *sorted(named)])
+
+
+def usable_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = allowed, psutil.cpu_count(logical=False), os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return max(1, min(int(limit) for limit in limits if limit))
+
+
+def choose_threads(wanted: Literal["auto"] | int, work: float) -> int:
+    """Small updates are quickest on one thread."""
+    if wanted != "auto":
+        return wanted
+    return max(1, min(usable_cores(), _MOST_THREADS, int(work // _WORK_PER_THREAD)))
+
+
+def choose_device(wanted: str, work: float) -> torch.device:
+    """Small updates are quicker on the CPU, where acting needs no transfers."""
+    if wanted == "auto":
+        wanted = "cuda" if work >= _WORK_FOR_GPU and torch.cuda.is_available() else "cpu"
+    device = torch.device(wanted)
+    if device.type == "cuda":
+        if (device.index or 0) >= (count := torch.cuda.device_count()):
+            raise InputError(f"device={wanted} is not there: torch sees {count} GPUs. Use device=auto.")
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.cuda.set_device(device.index or 0)
+    return device
+
+
+def _keep_freed_memory() -> None:
+    # By default glibc returns each large temporary to the kernel and faults it back in at the next update.
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 25)
+
+
+@contextlib.contextmanager
+def tuned(threads: int) -> Iterator[None]:
+    """Fix the thread count, make kernels deterministic and flush denormals, for the length of a run."""
+    before = torch.get_num_threads(), torch.get_deterministic_debug_mode()
+    _keep_freed_memory()
+    # Adam's averages decay into denormals, which are many times slower.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(threads)
+    torch.set_deterministic_debug_mode("warn")
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before[0])
+        torch.set_deterministic_debug_mode(before[1])

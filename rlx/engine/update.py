@@ -1,0 +1,116 @@
+"""One update as a function of tensors, built from an agent's objectives."""
+
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlx.core.errors import InputError
+from rlx.engine.precision import matmul_precision
+from rlx.nn.agent import Agent, Batch, Objective
+from rlx.nn.hyper import Hyper
+from rlx.nn.inputs import Tensors
+from rlx.nn.normalizers import RewardScaler
+from rlx.ops.noise import Noise
+from rlx.ops.optim import adam_step, clip_by_norm
+
+_MAX_METRICS = 64
+
+
+def _pack(params: list[Tensor]) -> Tensor:
+    """Move parameters into one flat tensor, of which they become views."""
+    flat = torch.cat([param.detach().flatten() for param in params])
+    for param, piece in zip(params, flat.split([param.numel() for param in params]), strict=True):
+        param.data = piece.view(param.shape)
+    return flat
+
+
+class Optimizer(nn.Module):
+    """Adam for one objective. Its parameters lie in one tensor, so a step is a few operations in all."""
+
+    flat: Tensor
+    mean: Tensor
+    square: Tensor
+    decayed: Tensor
+
+    def __init__(self, agent: Agent, objective: Objective) -> None:
+        super().__init__()
+        parts = ([part] if isinstance(part, Tensor) else part.parameters() for part in objective.trains)
+        trained = {id(param) for params in parts for param in params if param.requires_grad}
+        named = [(name, param) for name, param in agent.named_parameters() if id(param) in trained]
+        # Odd sizes go last, which keeps the large matrices aligned to cache lines.
+        named.sort(key=lambda item: item[1].numel() % 16 != 0)
+        self.names = [name for name, _ in named]
+        self.loss = objective.loss
+        self.register_buffer("flat", _pack([param for _, param in named]), persistent=False)
+        self.register_buffer("mean", torch.zeros_like(self.flat))
+        self.register_buffer("square", torch.zeros_like(self.flat))
+        self.register_buffer("decayed", self.flat.new_ones(2))
+
+    def step(self, agent: Agent, loss: Tensor) -> None:
+        hp: Hyper = agent.hp
+        # Looked up by name, because tracing swaps the parameters.
+        params = [attrgetter(name)(agent) for name in self.names]
+        grads = torch.autograd.grad(loss, params, materialize_grads=True)
+        grad = torch.cat([part.flatten() for part in grads])
+        if agent.config.max_grad_norm is not None:
+            grad = clip_by_norm(grad, hp.max_grad_norm)
+        moments = self.mean, self.square, self.decayed
+        adam_step(self.flat, grad, *moments, hp.lr, hp.adam_beta1, hp.adam_beta2, hp.adam_eps)
+
+
+class Update(nn.Module):
+    """One whole update as a function of tensors: losses, gradients, optimisers and targets."""
+
+    totals: Tensor
+
+    def __init__(self, agent: Agent, num_envs: int, precision: str) -> None:
+        super().__init__()
+        self.agent = agent
+        self.precision = precision
+        self.optimizers = nn.ModuleList(Optimizer(agent, objective) for objective in agent.objectives())
+        names = [name for optimizer in self.optimizers for name in optimizer.names]  # type: ignore[union-attr]
+        if len(set(names)) < len(names):
+            raise InputError(
+                f"Two objectives of {type(agent).__name__} train one module. Give it to one of them."
+            )
+        self.rewards = RewardScaler(num_envs) if agent.config.normalize_reward else nn.Identity()
+        self.metrics: list[str] = []
+        self.register_buffer("totals", torch.zeros(_MAX_METRICS, dtype=torch.float64))
+
+    def batch(self, fields: Tensors) -> Batch:
+        inputs = self.agent.task.inputs
+        ready: dict[str, Any] = {"obs": inputs(fields), "reward": self.rewards(fields["reward"])}
+        return Batch(**fields | ready | {"next_obs": inputs(fields, "next_")})
+
+    def move_targets(self) -> None:
+        with torch.no_grad():
+            for online, target in self.agent.targets:
+                for source, follower in zip(online.parameters(), target.parameters(), strict=True):
+                    follower.lerp_(source, self.agent.hp.tau)
+                for source, follower in zip(online.buffers(), target.buffers(), strict=True):
+                    follower.copy_(source)
+
+    def forward(self, fields: Tensors, noise: Noise) -> Tensors:
+        batch = self.batch(fields)
+        metrics: Tensors = {}
+        total = self.totals.new_zeros(())
+        # Dropout and the like are on here alone, and never in a target.
+        self.agent.train()
+        for _, target in self.agent.targets:
+            target.eval()
+        for optimizer in self.optimizers:
+            assert isinstance(optimizer, Optimizer)
+            with matmul_precision(self.precision):
+                loss, reported = optimizer.loss(batch, noise)
+            optimizer.step(self.agent, loss)
+            metrics |= reported
+            total = total + loss.detach()
+        self.agent.eval()
+        if self.agent.targets and self.agent.config.target_every is None:
+            self.move_targets()
+        self.metrics = ["total", *metrics]
+        values = [total, *(value.detach().double() for value in metrics.values())]
+        self.totals[: len(values)] += torch.stack(values)
+        return {}

@@ -1,0 +1,1 @@
+"""What a run leaves behind: its folder, its MLflow record and its ONNX policy."""

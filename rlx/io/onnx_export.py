@@ -1,0 +1,127 @@
+"""Exporting a policy as one ONNX file that has been checked against torch."""
+
+import contextlib
+import copy
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from rlx.core.errors import RunError, describe
+from rlx.core.spaces import Arrays
+from rlx.io.run_folder import write_atomically
+from rlx.nn.policy import Policy
+
+FORMAT = 1
+_SCORES = "rlx_scores"
+_CHECKED_BATCHES = (1, 2, 7, 64)
+
+
+class _Flat(nn.Module):
+    """The greedy policy with flat arguments. It also gives the actor's scores, for the check."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def actions(self, scores: Tensor) -> list[Tensor]:
+        return list(self.policy.head.to_env(self.policy.head.greedy(scores)).values())
+
+    def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
+        scores = self.policy.scores(dict(zip(self.policy.inputs.features, leaves, strict=True)))
+        return *self.actions(scores), scores
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _rows(observations: Arrays, count: int) -> Arrays:
+    """`count` rows, spread over the observations."""
+    picked = np.linspace(0, len(next(iter(observations.values()))) - 1, count).astype(int)
+    return {name: values[picked] for name, values in observations.items()}
+
+
+def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
+    # An example batch of 1 would fix the batch size.
+    example = tuple(map(torch.from_numpy, _rows(observations, 2).values()))
+    batch = torch.export.Dim("batch")
+    with _quiet():
+        program = torch.onnx.export(
+            flat,
+            example,
+            input_names=list(observations),
+            output_names=[*(leaf.name for leaf in flat.policy.head.actions), _SCORES],
+            dynamic_shapes=(tuple({0: batch} for _ in example),),
+            opset_version=18,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The exporter notes this machine's source paths on every part.
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]
+    return model
+
+
+def _run(model: onnx.ModelProto, batches: list[Arrays]) -> list[list[np.ndarray]]:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    runtime = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return [runtime.run(None, batch) for batch in batches]
+
+
+def _compare(name: str, found: np.ndarray, wanted: Tensor, tolerance: float) -> None:
+    expected = wanted.numpy()
+    if found.shape != expected.shape or found.dtype != expected.dtype:
+        raise RunError(
+            f"{name} is {found.dtype}{found.shape} where torch gives {expected.dtype}{expected.shape}"
+        )
+    gap = np.abs(found.astype(float) - expected).max()
+    if not gap <= (tolerance * max(1.0, np.abs(expected).max()) if expected.dtype.kind == "f" else 0):
+        raise RunError(f"{name} differs from torch's by {gap:.3g} at batch size {len(found)}")
+
+
+@torch.no_grad()
+def _check_and_strip(model: onnx.ModelProto, flat: _Flat, observations: Arrays) -> None:
+    """Compare in two halves, so that a near tie between two discrete actions is not taken for a fault."""
+    batches = [_rows(observations, size) for size in _CHECKED_BATCHES]
+    scores = [outputs[-1] for outputs in _run(model, batches)]
+    del model.graph.output[-1]
+    for batch, found, actions in zip(batches, scores, _run(model, batches), strict=True):
+        _compare("the network's output", found, flat(*map(torch.from_numpy, batch.values()))[-1], 1e-4)
+        expected = flat.actions(torch.from_numpy(found))
+        for leaf, action, wanted in zip(flat.policy.head.actions, actions, expected, strict=True):
+            _compare(f"'{leaf.name}'", action, wanted, 1e-3 if leaf.dtype == np.float16 else 1e-4)
+
+
+def export_policy(policy: Policy, seen: list[Arrays], metadata: dict[str, Any], path: Path) -> None:
+    """Write the greedy policy to `path`, if it agrees with torch on the observations that were `seen`."""
+    flat = _Flat(copy.deepcopy(policy).cpu()).eval().requires_grad_(False)
+    observations = {name: np.concatenate([batch[name] for batch in seen]) for name in policy.inputs.features}
+    try:
+        model = _convert(flat, observations)
+        _check_and_strip(model, flat, observations)
+    except Exception as error:
+        raise RunError(f"The ONNX export failed, so no file was written: {describe(error)}") from error
+    entries = {"format": FORMAT} | metadata
+    onnx.helper.set_model_props(model, {f"rlx.{key}": json.dumps(value) for key, value in entries.items()})
+    write_atomically(path, model.SerializeToString())

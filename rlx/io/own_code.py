@@ -1,0 +1,130 @@
+"""The user's own env and plugin files: finding them, copying them into a run, and trusting those copies."""
+
+import hashlib
+import logging
+import os
+import sys
+from pathlib import Path, PurePosixPath
+
+import platformdirs
+
+from rlx.core import registry
+from rlx.core.errors import InputError
+from rlx.io.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _trust_list() -> Path:
+    """A folder with an empty file for each hash that this user has run. It is never inside a run."""
+    return Path(os.environ.get("RLX_DATA_DIR") or platformdirs.user_data_dir("rlx")) / "trusted"
+
+
+def trust(content: bytes) -> None:
+    try:
+        _trust_list().mkdir(parents=True, exist_ok=True)
+        (_trust_list() / _sha256(content)).touch()
+    except OSError as error:
+        log.debug("The list of trusted files cannot be written: %s", error)
+
+
+def trusted(content: bytes) -> bool:
+    return (_trust_list() / _sha256(content)).exists()
+
+
+def is_rlx_checkout(folder: Path) -> bool:
+    """Its `conf` and `plugins` are the built-in ones, not a user's."""
+    return (folder / "rlx" / "core" / "registry.py").exists()
+
+
+def use_folder(folder: Path) -> None:
+    """Make the modules and plugins in `folder` importable."""
+    # Last, so that a file called random.py breaks no library.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    if not is_rlx_checkout(folder):
+        registry.add_folder(folder / "plugins")
+
+
+def use_working_directory() -> None:
+    here = Path.cwd()
+    # What lies inside a run folder may be a stranger's, and runs only by way of `use_stored`.
+    if not any(
+        (folder / "summary.json").exists() and (folder / "config.yaml").exists()
+        for folder in (here, *here.parents)
+    ):
+        use_folder(here)
+
+
+def _roots() -> list[Path]:
+    """The folders on the import path that hold no installed library."""
+    folders = (Path(entry).absolute() for entry in sys.path)
+    installed = (Path(os.__file__).parent, Path(sys.prefix) / "bin")
+    return [
+        folder
+        for folder in folders
+        if not {"site-packages", "dist-packages"} & set(folder.parts)
+        and not any(map(folder.is_relative_to, installed))
+    ]
+
+
+def imported() -> dict[str, bytes]:
+    """The content of each of the user's own files that has been imported, by its path from its root."""
+    roots, files = _roots(), {}
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
+        if name.partition(".")[0] == "rlx" or not isinstance(file, str) or not file.endswith(".py"):
+            continue
+        stem = name.replace(registry.LOCAL_PACKAGE, "plugins").replace(".", "/")
+        relative = f"{stem}/__init__.py" if file.endswith("__init__.py") else f"{stem}.py"
+        if file.replace(os.sep, "/").endswith(relative) and any(
+            root / relative == Path(file) for root in roots
+        ):
+            files[relative] = Path(file).read_bytes()
+    return dict(sorted(files.items()))
+
+
+def hashes(files: dict[str, bytes]) -> dict[str, str]:
+    return {relative: _sha256(content) for relative, content in files.items()}
+
+
+def store(run: RunFolder, files: dict[str, bytes]) -> None:
+    for relative, content in files.items():
+        (run.code / relative).parent.mkdir(parents=True, exist_ok=True)
+        (run.code / relative).write_bytes(content)
+        trust(content)
+
+
+def use_stored(run: RunFolder, trust_it: bool) -> list[str]:
+    """Make a run's own files importable, from its copies if they are not here. Gives those that differ."""
+    changed, missing = [], False
+    for relative, recorded in run.summary().get("code", {}).items():
+        if PurePosixPath(relative).is_absolute() or ".." in PurePosixPath(relative).parts:
+            raise InputError(f"{run.summary_file} names a file outside the run: {relative}.")
+        here = next((root / relative for root in _roots() if (root / relative).is_file()), None)
+        file = here or run.code / relative
+        if not file.is_file():
+            raise InputError(f"This run needs {relative}. Put it in the working directory.")
+        missing |= here is None
+        if _sha256(file.read_bytes()) != recorded:
+            changed.append(relative)
+    if missing:
+        # Every file counts, listed or not: Python would also load a .pyc or a .so from there.
+        carried = [path for path in run.code.rglob("*") if path.is_file() or path.is_symlink()]
+        unknown = [path for path in carried if path.is_symlink() or not trusted(path.read_bytes())]
+        if unknown and not trust_it:
+            raise InputError(
+                f"This run carries Python that you have not run before: {', '.join(map(str, unknown))}. "
+                "Read it, then add --trust."
+            )
+        for path in unknown:
+            trust(path.read_bytes())
+        # Byte code would make the folder look changed, here and in subprocesses.
+        sys.dont_write_bytecode = True
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+        use_folder(run.code.absolute())
+    return changed

@@ -1,0 +1,178 @@
+"""A run's folder, which is its complete record, and finding one by name."""
+
+import contextlib
+import json
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from filelock import FileLock, Timeout
+
+from rlx.core.errors import InputError
+
+FORMAT = 1
+OUTPUTS = Path("outputs")
+# Runs with a run_dir of their own are listed here, so that `latest` and MLflow ids find them.
+_ELSEWHERE = OUTPUTS / "runs-elsewhere.jsonl"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _folder_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text).strip(".")[:80] or "_"
+
+
+def new_id() -> str:
+    return secrets.token_hex(16)
+
+
+def default_path(env: str, agent: str, run_id: str) -> Path:
+    return OUTPUTS / _folder_name(env) / _folder_name(agent) / f"{datetime.now():%Y%m%d-%H%M%S}-{run_id[:6]}"
+
+
+def check_unused(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(entry.name != ".locks" for entry in path.iterdir())):
+        mend = "Continue it with `rlx resume`, or choose" if (path / "summary.json").exists() else "Choose"
+        raise InputError(f"{path} already exists and is not an empty folder. {mend} another run_dir.")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.yaml"
+        self.summary_file = path / "summary.json"
+        self.metrics_file = path / "metrics.jsonl"
+        self.policy_file = path / "policy.onnx"
+        self.log_file = path / "train.log"
+        self.checkpoints = path / "checkpoints"
+        self.code = path / "code"
+
+    @classmethod
+    def find(cls, name: str) -> Self:
+        """The run that a folder, an MLflow run id or `latest` names."""
+        path = Path(name).expanduser()
+        if (path / "summary.json").is_file():
+            return cls(path)
+        if name == "latest" or re.fullmatch("[0-9a-f]{32}", name):
+            started = {}
+            for run in map(cls, known_runs()):
+                with contextlib.suppress(InputError):
+                    summary = run.summary()
+                    if name in ("latest", summary.get("mlflow_run_id")):
+                        started[run] = datetime.fromisoformat(summary["started"])
+            if not started:
+                which = "run" if name == "latest" else f"run with the MLflow id {name}"
+                raise InputError(f"There is no {which} under {OUTPUTS.absolute()}. Give the run's folder.")
+            return max(started, key=started.__getitem__)
+        problem = "has no summary.json" if path.is_dir() else "is not a folder"
+        raise InputError(f"'{name}' {problem}. Give a run's folder, its MLflow run id, or `latest`.")
+
+    def lock(self, name: str) -> FileLock:
+        (self.path / ".locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.path / ".locks" / name)
+
+    @contextlib.contextmanager
+    def owned(self) -> Iterator[None]:
+        """Be the only process that trains in this folder."""
+        try:
+            lock = self.lock("training").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another process is training in {self.path}. Stop it first.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}. Use another folder.") from error
+        with lock:
+            yield
+
+    def list_as_elsewhere(self) -> None:
+        if OUTPUTS.resolve() not in self.path.resolve().parents:
+            with contextlib.suppress(OSError):  # The working directory may be read-only.
+                OUTPUTS.mkdir(exist_ok=True)
+                with _ELSEWHERE.open("a") as file:
+                    file.write(json.dumps(str(self.path)) + "\n")
+
+    def _read(self, path: Path, parse: Any) -> dict[str, Any]:
+        try:
+            content = parse(path.read_bytes())
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise InputError(f"{path} cannot be read: {error}") from error
+        if not isinstance(content, dict):
+            raise InputError(f"{path} is damaged. Restore it from a copy of the run.")
+        return content
+
+    def config(self) -> dict[str, Any]:
+        """The stored config as plain data: nothing in it is interpolated or run."""
+        return self._read(self.config_file, yaml.safe_load)
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_atomically(
+            self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode()
+        )
+
+    def summary(self) -> dict[str, Any]:
+        summary = self._read(self.summary_file, json.loads)
+        if not isinstance(summary.get("format"), int) or "started" not in summary:
+            raise InputError(f"{self.summary_file} is not the summary of an rlx run.")
+        if summary["format"] > FORMAT:
+            raise InputError(f"{self.path} was written by a newer rlx. Upgrade rlx to open it.")
+        return summary
+
+    def update_summary(self, **fields: Any) -> None:
+        # The MLflow mirror adds its run id from another process.
+        with self.lock("summary"):
+            summary = self.summary() if self.summary_file.exists() else {"format": FORMAT}
+            write_atomically(self.summary_file, json.dumps(summary | fields, indent=2).encode())
+
+    def append_metrics(self, row: dict[str, float]) -> None:
+        with self.metrics_file.open("a") as file:
+            file.write(json.dumps({key: value for key, value in row.items() if math.isfinite(value)}) + "\n")
+
+    def flush_metrics(self) -> None:
+        with self.metrics_file.open("a") as file:
+            os.fsync(file.fileno())
+
+    def read_metrics(self, offset: int = 0) -> Iterator[tuple[dict[str, float], int]]:
+        """Each whole row from the byte `offset` on, with the offset after it."""
+        if not self.metrics_file.exists():
+            return
+        with self.metrics_file.open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                offset += len(line)
+                with contextlib.suppress(ValueError):  # A kill or a power cut can tear a row.
+                    if line.endswith(b"\n"):
+                        yield json.loads(line), offset
+
+    def drop_metrics_after(self, step: int) -> None:
+        end = max((offset for row, offset in self.read_metrics() if row["step"] <= step), default=0)
+        with self.metrics_file.open("a") as file:
+            file.truncate(end)
+
+
+def runs_under(root: Path) -> Iterator[Path]:
+    for folder, subfolders, files in os.walk(root):
+        if "summary.json" in files:
+            yield Path(folder)
+        subfolders[:] = [] if "summary.json" in files else sorted(set(subfolders) - {"mlartifacts"})
+
+
+def known_runs() -> list[Path]:
+    """The runs that were started from the working directory."""
+    listed = _ELSEWHERE.read_text().splitlines() if _ELSEWHERE.exists() else []
+    elsewhere = (run for line in listed for run in runs_under(Path(json.loads(line))))
+    return list(dict.fromkeys([*runs_under(OUTPUTS), *elsewhere]))

@@ -1,0 +1,101 @@
+"""What an agent plugin provides: a config, its modules and its losses."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, ClassVar, TypeVar
+
+from torch import Tensor, nn
+
+from rlx.core.agent_config import AgentConfig
+from rlx.core.spaces import Layout
+from rlx.nn.heads import Head
+from rlx.nn.hyper import Hyper
+from rlx.nn.inputs import Feature, Features, Inputs, Tensors
+from rlx.nn.network import Network
+from rlx.nn.policy import Policy
+from rlx.ops.noise import Noise
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class Batch(SimpleNamespace):
+    """A memory's fields as tensors. `obs` and `next_obs` are features, ready for a network."""
+
+    obs: Tensors
+    next_obs: Tensors
+    action: Tensor
+    reward: Tensor
+    terminated: Tensor
+
+
+Loss = tuple[Tensor, Tensors]
+"""The scalar to minimise, and scalars to log as `loss/<name>`."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss and what it trains. Each objective has an optimiser of its own."""
+
+    loss: Callable[[Batch, Noise], Loss]
+    trains: Sequence[nn.Module | nn.Parameter]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What an agent is built for."""
+
+    inputs: Inputs
+    actions: Layout
+    make_network: Callable[[Features], Network]
+
+    def network(self, **vectors: int) -> Network:
+        """A new network over the observation and, as in `action=3`, more vectors of the given widths."""
+        more = {name: Feature("vector", (width,)) for name, width in vectors.items()}
+        return self.make_network(self.inputs.features | more)
+
+
+class Agent(nn.Module):
+    """Losses read float settings from `self.hp`, as tensors, and all others from `self.config`.
+
+    Parameters and buffers are checkpointed; keep any other state in a buffer.
+    """
+
+    kind: ClassVar[str] = "agent"
+    Config: ClassVar[type[AgentConfig]]
+
+    policy: Policy
+
+    def __init__(self, config: AgentConfig, task: Task) -> None:
+        super().__init__()
+        self.config: Any = config
+        self.task = task
+        self.hp = Hyper(config)
+        self.targets: list[tuple[nn.Module, nn.Module]] = []
+
+    @classmethod
+    def objection(cls, actions: Layout) -> str | None:
+        """Why the agent cannot serve this action space, if it cannot."""
+        return None
+
+    def make_policy(self, actor: nn.Module, head: Head) -> Policy:
+        """The policy whose `actor` maps features to the `head.width` numbers that the head needs."""
+        return Policy(self.task.inputs, actor, head, self.hp)
+
+    def make_target(self, online: M) -> M:
+        """A copy of `online` that the Learner moves towards it, as `tau` and `target_every` say."""
+        target = copy.deepcopy(online).requires_grad_(False)
+        self.targets.append((online, target))
+        return target
+
+    def prepare(self, rollout: Batch) -> Tensors:
+        """More fields to store with a new rollout, `[time, env, ...]`, such as advantages.
+
+        The rollout's `obs` and `next_obs` have time and env in one axis, as networks need.
+        """
+        return {}
+
+    def objectives(self) -> list[Objective]:
+        """The steps of one update, in order."""
+        raise NotImplementedError

@@ -1,0 +1,28 @@
+"""Optimiser steps on flat tensors, in place. Every number is a tensor, so changing one compiles nothing."""
+
+import torch
+from torch import Tensor
+
+
+def clip_by_norm(grad: Tensor, max_norm: Tensor) -> Tensor:
+    """`grad`, scaled down to a length of `max_norm` if it is longer."""
+    return grad * (max_norm / (grad.square().sum().sqrt() + 1e-6)).clamp(max=1.0)
+
+
+def adam_step(
+    params: Tensor,
+    grad: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    decayed: Tensor,
+    lr: Tensor,
+    beta1: Tensor,
+    beta2: Tensor,
+    eps: Tensor,
+) -> None:
+    """Kingma and Ba 2015, algorithm 1. `decayed` holds beta1^t and beta2^t, and starts as two ones."""
+    decayed.mul_(torch.stack([beta1, beta2]))
+    mean.lerp_(grad, 1 - beta1)
+    square.lerp_(grad.square(), 1 - beta2)
+    spread = square.sqrt() * (1 - decayed[1]).rsqrt() + eps
+    params.sub_(lr / (1 - decayed[0]) * mean / spread)

@@ -1,0 +1,41 @@
+"""Return estimators. A time limit (`truncated`) bootstraps; an ending (`terminated`) does not."""
+
+import torch
+from torch import Tensor
+
+
+def backward_scan(terms: Tensor, decays: Tensor) -> Tensor:
+    """Solve `x[t] = terms[t] + decays[t] * x[t + 1]`, with zero after the end. Both are `[time, ...]`.
+
+    Each pass doubles the span that is summed, so a rollout of T steps takes log2(T) passes.
+    """
+    span = 1
+    while span < len(terms):
+        terms = torch.cat([terms[:-span] + decays[:-span] * terms[span:], terms[-span:]])
+        decays = torch.cat([decays[:-span] * decays[span:], decays[-span:]])
+        span *= 2
+    return terms
+
+
+def gae(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    gamma: Tensor | float,
+    lam: Tensor | float,
+) -> Tensor:
+    """Generalised advantage estimates (Schulman et al. 2016, equation 16). Tensors are `[time, ...]`."""
+    errors = reward + gamma * next_value * ~terminated - value
+    return backward_scan(errors, gamma * lam * ~(terminated | truncated))
+
+
+def n_step_return(
+    rewards: Tensor, steps: Tensor, terminated: Tensor, next_value: Tensor, gamma: Tensor
+) -> Tensor:
+    """The discounted sum of `rewards`, `[batch, n]`, plus the value of the state `steps` steps later."""
+    if rewards.shape[1] == 1:
+        return rewards[:, 0] + gamma * next_value * ~terminated
+    discounts = gamma ** torch.arange(rewards.shape[1], device=rewards.device)
+    return (rewards * discounts).sum(1) + gamma**steps * next_value * ~terminated
