@@ -7,7 +7,9 @@ of its own, and is restored by replaying its actions.
 import copy
 import math
 import numbers
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -51,21 +53,26 @@ def _next_seed(seed: int) -> int:
     return 2**30 + (seed * 1_664_525 + 1_013_904_223) % 2**30
 
 
+def _column(values: Sequence[Any], dtype: type) -> np.ndarray:
+    """One number from each copy. Envs give them bare or in arrays of one element, and some mix the two."""
+    try:
+        return np.fromiter(values, dtype, len(values))
+    except (TypeError, ValueError):
+        return np.array([np.asarray(value).item() for value in values], dtype)
+
+
 def _numbers(info: dict[Any, Any]) -> dict[str, float]:
     scalars = {str(key): float(v) for key, v in info.items() if isinstance(v, numbers.Real | np.bool_)}
     return {key: value for key, value in scalars.items() if math.isfinite(value)}
 
 
+@dataclass(slots=True)
 class _Episode:
-    """All that is needed to rebuild one copy's episode, and to check the result."""
+    """All that is needed to rebuild one copy's episode."""
 
-    __slots__ = ("actions", "carried", "reward", "seed")
-
-    def __init__(self, seed: int, carried: Any) -> None:
-        self.seed = seed
-        self.carried = carried
-        self.actions: list[tuple[Any, ...]] = []
-        self.reward = 0.0
+    seed: int
+    carried: Any
+    actions: deque[tuple[Any, ...]] = field(default_factory=lambda: deque(maxlen=MAX_REPLAYED_STEPS))
 
 
 class Copies:
@@ -77,9 +84,8 @@ class Copies:
         # An env can carry state from one episode to the next by having these two methods.
         self._carries = all(hasattr(first.unwrapped, name) for name in ("state_dict", "load_state_dict"))
         self._episodes = [_Episode(0, None)] * count
-        self._obs, self._last_obs = self.observations.zeros(count), self.observations.zeros(count)
-        self._reward = np.zeros(count)
-        self._terminated, self._truncated = np.zeros(count, bool), np.zeros(count, bool)
+        self._returns = np.zeros(count)
+        self._latest: list[Any] = [None] * count
 
     def facts(self) -> tuple[Layout, Layout, int | None]:
         spec = self.envs[0].spec
@@ -87,57 +93,50 @@ class Copies:
 
     def _begin(self, index: int, seed: int) -> None:
         env = self.envs[index]
-        self._episodes[index] = _Episode(
-            seed, copy.deepcopy(capture(env.unwrapped)) if self._carries else None
-        )
-        obs, _ = env.reset(seed=seed)
-        self.observations.write(obs, self._obs, index)
-
-    def _advance(self, index: int, action: tuple[Any, ...]) -> tuple[bool, bool, dict[Any, Any]]:
-        obs, reward, terminated, truncated, info = self.envs[index].step(self.actions.assemble(action))
-        self.observations.write(obs, self._obs, index)
-        self._reward[index] = reward = reward if type(reward) is float else np.asarray(reward, float).item()
-        episode = self._episodes[index]
-        episode.reward += reward
-        if len(episode.actions) < MAX_REPLAYED_STEPS:
-            episode.actions.append(action)
-        return bool(terminated), bool(truncated), info
+        carried = copy.deepcopy(capture(env.unwrapped)) if self._carries else None
+        self._episodes[index], self._returns[index] = _Episode(seed, carried), 0.0
+        self._latest[index], _ = env.reset(seed=seed)
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
         for index, seed in enumerate(seeds):
             self._begin(index, seed)
-        return self._obs
+        return self.observations.stack(self._latest)
 
     def step(self, actions: Arrays, active: np.ndarray | None) -> EnvStep:
+        # Whole batches are converted at once: for a quick env, NumPy's cost per call would outweigh its own.
+        count = len(self.envs)
+        flags = [True] * count if active is None else active.tolist()
+        work = zip(self.envs, self.actions.unstack(actions), flags, self._latest, strict=True)
+        results = [env.step(action) if on else (obs, 0.0, False, False, {}) for env, action, on, obs in work]
+        latest, rewards, *ends, infos = zip(*results, strict=True)
+        self._latest = list(latest)
+        obs = next_obs = self.observations.stack(latest)
+        reward = _column(rewards, float)
+        terminated, truncated = _column(ends[0], bool), _column(ends[1], bool)
+
+        self._returns += reward
+        taken = zip(*[values.tolist() for values in actions.values()], strict=True)
+        for episode, action in zip(self._episodes, taken, strict=True):
+            episode.actions.append(action)
         ended = {}
-        self._terminated.fill(False)
-        self._truncated.fill(False)
-        for index, action in enumerate(zip(*[values.tolist() for values in actions.values()], strict=True)):
-            if active is None or active[index]:
-                terminated, truncated, info = self._advance(index, action)
-                if terminated or truncated:
-                    self._terminated[index], self._truncated[index] = terminated, truncated
-                    ended[index] = _numbers(info)
-        next_obs = self._obs
-        if ended:
-            next_obs = self._last_obs
-            for name, values in self._obs.items():
-                next_obs[name][...] = values
-            for index in ended:
+        if any(ends[0]) or any(ends[1]):
+            for index in (terminated | truncated).nonzero()[0].tolist():
+                ended[index] = _numbers(infos[index])
                 self._begin(index, _next_seed(self._episodes[index].seed))
-        return EnvStep(self._obs, next_obs, self._reward, self._terminated, self._truncated, ended)
+            obs = self.observations.stack(self._latest)
+        return EnvStep(obs, next_obs, reward, terminated, truncated, ended)
 
     def episodes(self) -> list[dict[str, Any]]:
         return [
             {
                 "seed": episode.seed,
                 "carried": episode.carried,
-                "actions": [
-                    np.array([action[position] for action in episode.actions], leaf.dtype)
+                "actions": {
+                    leaf.name: np.array([action[position] for action in episode.actions], leaf.dtype)
                     for position, leaf in enumerate(self.actions)
-                ],
-                "reward": episode.reward,
-                "obs": {name: np.array(values[index]) for name, values in self._obs.items()},
+                },
+                "return": float(self._returns[index]),
+                "obs": self.observations.stack([self._latest[index]]),
             }
             for index, episode in enumerate(self._episodes)
         ]
@@ -147,22 +146,26 @@ class Copies:
         exact = np.array([self._replay(index, episode) for index, episode in enumerate(episodes)])
         for index in np.flatnonzero(~exact).tolist():
             self._begin(index, _next_seed(episodes[index]["seed"]))
-        return self._obs, exact
+        return self.observations.stack(self._latest), exact
 
     def _replay(self, index: int, saved: dict[str, Any]) -> bool:
+        env: Any = self.envs[index]
         if self._carries and saved["carried"] is not None:
-            self.envs[index].unwrapped.load_state_dict(saved["carried"])  # type: ignore[attr-defined]
-        if len(saved["actions"][0]) >= MAX_REPLAYED_STEPS:
+            env.unwrapped.load_state_dict(saved["carried"])
+        actions = self.actions.unstack(saved["actions"])
+        if len(actions) >= MAX_REPLAYED_STEPS:
             return False
         self._begin(index, saved["seed"])
-        for action in zip(*[values.tolist() for values in saved["actions"]], strict=True):
-            terminated, truncated, _ = self._advance(index, action)
+        for action in actions:
+            self._latest[index], reward, terminated, truncated, _ = env.step(action)
+            self._returns[index] += _column([reward], float)[0]
             if terminated or truncated:
                 return False
-        same_obs = all(
-            np.array_equal(self._obs[name][index], values) for name, values in saved["obs"].items()
-        )
-        return same_obs and self._episodes[index].reward == saved["reward"]
+        taken = zip(*[values.tolist() for values in saved["actions"].values()], strict=True)
+        self._episodes[index].actions.extend(taken)
+        reached = self.observations.stack([self._latest[index]])
+        same_obs = all(np.array_equal(reached[name], values) for name, values in saved["obs"].items())
+        return same_obs and self._returns[index] == saved["return"]
 
     def close(self) -> None:
         for env in self.envs:

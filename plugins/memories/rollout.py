@@ -24,7 +24,7 @@ class Rollout(Memory):
 
     def batches(self, count: int) -> Iterator[Arrays]:
         for picked in itertools.islice(self._passes(), count):
-            yield {name: values.take(picked, axis=0) for name, values in self.rows.items()}
+            yield {name: values.take(picked, 0) for name, values in self.rows.items()}
 
     def _passes(self) -> Iterator[np.ndarray]:
         rows, size = len(self.rows["reward"]), self.spec.batch_size

@@ -59,9 +59,8 @@ class Leaf:
         """The valid value that is nearest to zero."""
         return np.asarray(np.clip(np.zeros_like(self.low), self.low, self.high))
 
-    def native(self, value: Any) -> Any:
-        """`value` as an env expects it: an int for Discrete, and otherwise a new array."""
-        return int(value) if self.kind == "discrete" else np.array(value, self.low.dtype)
+    def rows(self, values: np.ndarray) -> list[Any]:
+        return values.tolist() if self.kind == "discrete" else [np.array(row) for row in values]
 
     def describe(self) -> dict[str, Any]:
         """The leaf as JSON. A bound that all elements share is given once, and no bound is null."""
@@ -121,23 +120,30 @@ class Layout:
     def zeros(self, *batch: int) -> Arrays:
         return {leaf.name: np.zeros((*batch, *leaf.shape), leaf.dtype) for leaf in self.leaves}
 
-    def write(self, value: Any, into: Arrays, row: int) -> None:
-        """Copy one value of the space into a row of `into`."""
+    def stack(self, values: Sequence[Any]) -> Arrays:
+        """Values of the space as one new array for each leaf."""
+        stacked = {}
         for leaf in self.leaves:
-            part = value
+            parts = values
             for key in leaf.path:
-                part = part[key]
-            # NumPy would silently spread a smaller array over the row.
-            shape = part.shape if type(part) is np.ndarray else np.shape(part)
-            if shape != leaf.low.shape and math.prod(shape) * leaf.size != 1:
-                raise ValueError(f"'{leaf.name}' has shape {shape}, but its space says {leaf.shape}")
-            into[leaf.name][row] = part
+                parts = [part[key] for part in parts]
+            array = np.array(parts, leaf.low.dtype)
+            if array.shape[1:] != leaf.low.shape:
+                # A bare number for a Box of one element is common, and harmless.
+                if array.size != len(parts) or leaf.size != 1:
+                    raise ValueError(
+                        f"'{leaf.name}' has shape {array.shape[1:]}, but its space says {leaf.shape}"
+                    )
+                array = array.reshape(len(parts), *leaf.shape)
+            stacked[leaf.name] = array
+        return stacked
 
-    def assemble(self, values: Sequence[Any]) -> Any:
-        """One value of the space from one entry for each leaf. Arrays are copied."""
+    def unstack(self, arrays: Arrays) -> list[Any]:
+        """A value of the space for each row, as envs expect it: ints for Discrete, and otherwise new arrays."""
+        columns = [leaf.rows(arrays[leaf.name]) for leaf in self.leaves]
         if not self.leaves[0].path:
-            return self.leaves[0].native(values[0])
-        return _nest(self.space, map(Leaf.native, self.leaves, values))
+            return columns[0]
+        return [_nest(self.space, iter(row)) for row in zip(*columns, strict=True)]
 
     def describe(self) -> dict[str, Any]:
         return {leaf.name: leaf.describe() for leaf in self.leaves}

@@ -29,6 +29,7 @@ class Step:
         self.module = module
         self.rng = rng
         self.device = device
+        self._on_gpu = device.type == "cuda"
         # Copies, so that one array given under two names is still two inputs.
         given = {key: torch.tensor(values, device=device).contiguous() for key, values in example.items()}
         counter = Noise(torch.Generator(device))
@@ -51,7 +52,7 @@ class Step:
         """Call for real, then put back the state and the random numbers that the call used."""
         state = [*self.module.parameters(), *self.module.buffers()]
         saved = [tensor.detach().clone() for tensor in state]
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+        with torch.random.fork_rng([self.device] if self._on_gpu else []):
             results = call()
         for tensor, before in zip(state, saved, strict=True):
             tensor.detach().copy_(before)
@@ -73,21 +74,17 @@ class Step:
 
     def __call__(self, inputs: Arrays) -> Arrays:
         """The results, in arrays that the next call overwrites."""
-        if self.device.type == "cuda":
-            return self._call_on_gpu(inputs)
         self._fill(inputs)
-        self._draw()
-        self.run()
-        return self.results
-
-    def _draw(self) -> None:
         for kind, pool in self._pools.items():
             draw = self.rng.standard_normal if kind == "normal" else self.rng.random
-            draw(dtype=np.float32, out=pool)
+            draw(None, np.float32, pool)
+        if self._on_gpu:
+            self._run_on_gpu()
+        else:
+            self.run()
+        return self.results
 
-    def _call_on_gpu(self, inputs: Arrays) -> Arrays:
-        self._fill(inputs)
-        self._draw()
+    def _run_on_gpu(self) -> None:
         for host, device in zip(self._host[:2], (self.inputs, self.pools), strict=True):
             for key, tensor in host.items():
                 device[key].copy_(tensor, non_blocking=True)
@@ -98,7 +95,6 @@ class Step:
             self._host[2][key].copy_(tensor)
         # The host buffers are refilled next. A step with no results waits for no more than that.
         copied.synchronize()
-        return self.results
 
     def capture_cuda_graph(self) -> None:
         """From now on, replay the call's kernels as one launch."""

@@ -12,6 +12,13 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from rlx.engine.step import Step
 from rlx.ops.noise import Noise
 
+# A minimax fit of tanh(x) / x on [0, 8], as polynomials in x^2 with the highest power first.
+_TANH_FLAT = 8.0
+_TANH_TERMS = (
+    (1.14751478e-05, 0.00295581089, 0.129303577, 1.0),
+    (2.4732435e-07, 0.000239315375, 0.0238357984, 0.462636119, 1.0),
+)
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -30,9 +37,21 @@ class Trace:
         return digest.hexdigest()
 
 
-def _quick_tanh(x: Tensor) -> Tensor:
-    # The exact vectorised tanh takes a quarter of a small update. This is within 2e-7 of it.
-    return 2 * torch.sigmoid(2 * x) - 1
+def quick_tanh(x: Tensor) -> Tensor:
+    """tanh to within 5e-7 as a ratio of polynomials. The exact one takes a quarter of a small update."""
+    if x.dtype != torch.float32:
+        return NotImplemented
+    x = x.clamp(-_TANH_FLAT, _TANH_FLAT)
+    square = x * x
+
+    def polynomial(terms: tuple[float, ...]) -> Tensor:
+        total = terms[0] * square + terms[1]
+        for term in terms[2:]:
+            total = total * square + term
+        return total
+
+    top, bottom = map(polynomial, _TANH_TERMS)
+    return (x * top / bottom).clamp(-1, 1)
 
 
 def _state(module: nn.Module) -> dict[str, Tensor]:
@@ -73,7 +92,7 @@ def trace(step: Step) -> Trace:
         return ()
 
     # Fake tensors hold no values: nothing is updated, and no value can be baked in.
-    graph = make_fx(run, {torch.ops.aten.tanh.default: _quick_tanh}, tracing_mode="fake")(*arguments)
+    graph = make_fx(run, {torch.ops.aten.tanh.default: quick_tanh}, tracing_mode="fake")(*arguments)
     graph.graph.eliminate_dead_code()
     if graph.graph.find_nodes(op="call_function", target=torch.ops.aten._local_scalar_dense.default):
         raise TypeError("it reads a tensor's value, as .item() or float() does")
