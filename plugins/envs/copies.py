@@ -15,9 +15,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlx.core import Arrays, EnvStep, InputError, Layout
-from rlx.core.errors import describe
-from rlx.core.state import capture
+from rlx.core import Arrays, EnvStep, InputError, Layout, capture, describe
 
 # Longer episodes are not recorded, which keeps memory flat for an env that never ends.
 MAX_REPLAYED_STEPS = 200_000

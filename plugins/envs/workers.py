@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 from rlx.plugins.envs.copies import Copies
 
-from rlx.core import Arrays, EnvStep, InputError, Layout, RunError
-from rlx.core.errors import describe
-from rlx.core.state import GlobalRandom
+from rlx.core import Arrays, EnvStep, GlobalRandom, InputError, Layout, RunError, describe
 
 _CLOSING_SECONDS = 3
 

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rlx.app import peek
 from rlx.core import registry
+from rlx.core.agent_config import AgentConfig
 from rlx.core.errors import InputError, suggest
 from rlx.core.registry import KINDS, Choice
 from rlx.core.settings import Settings, settings
@@ -112,6 +113,14 @@ def _validate(cls: type, values: Any, prefix: list[str], problems: list[str]) ->
         return None
 
 
+def _schedule_problems(config: AgentConfig) -> list[str]:
+    """A schedule must end within the range of the setting that it changes."""
+    problems: list[str] = []
+    ends = {name: schedule.to for name, schedule in config.schedules.items() if schedule}
+    _validate(type(config), _dump(config) | ends, ["agent", "schedules"], problems)
+    return [problem.replace("=", ".to=", 1) for problem in problems]
+
+
 def check(config: dict[str, Any], quick: bool = False) -> Plan:
     """Check every value. A `quick` plan avoids importing torch, and only its `run` and `env` may be built."""
     problems: list[str] = []
@@ -132,6 +141,8 @@ def check(config: dict[str, Any], quick: bool = False) -> Plan:
         peeking = quick and kind != "env" and "torch" not in sys.modules
         cls = (peek.config_class(target) if peeking else None) or registry.lookup(kind, target).Config
         choices[kind] = Choice(kind, target, _validate(cls, values, [kind], problems))
+    if not problems:
+        problems = _schedule_problems(choices["agent"].config)
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
     return Plan(run, **choices)

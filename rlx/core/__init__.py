@@ -2,12 +2,13 @@
 
 from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
 from rlx.core.env import Env, EnvConfig, EnvStep
-from rlx.core.errors import InputError, RunError
+from rlx.core.errors import InputError, RunError, describe
 from rlx.core.memory import Memory, MemorySpec
 from rlx.core.network_config import ConvConfig, DenseConfig
 from rlx.core.registry import register
 from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
 from rlx.core.spaces import Arrays, Layout, Leaf
+from rlx.core.state import GlobalRandom, capture
 
 __all__ = [
     "AgentConfig",
@@ -19,6 +20,7 @@ __all__ = [
     "EnvConfig",
     "EnvStep",
     "Fraction",
+    "GlobalRandom",
     "InputError",
     "Layout",
     "Leaf",
@@ -32,6 +34,8 @@ __all__ = [
     "RunError",
     "Settings",
     "Whole",
+    "capture",
+    "describe",
     "register",
     "settings",
 ]

@@ -139,7 +139,7 @@ class Layout:
         return stacked
 
     def unstack(self, arrays: Arrays) -> list[Any]:
-        """A value of the space for each row, as envs expect it: ints for Discrete, and otherwise new arrays."""
+        """A value of the space for each row, as envs expect it: ints for Discrete, or else new arrays."""
         columns = [leaf.rows(arrays[leaf.name]) for leaf in self.leaves]
         if not self.leaves[0].path:
             return columns[0]

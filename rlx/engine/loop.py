@@ -1,6 +1,7 @@
 """The one loop: collect, store, learn, then evaluate, log and checkpoint when due."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Protocol
 
@@ -102,17 +103,18 @@ class Trainer:
                     self._settle(checkpoints, watcher)
                 if self.done:
                     return True
-                self._round(watcher)
+                self.round(watcher.stopping)
                 watcher.on_round(self)
         except Stopped:
             self.save(checkpoints, watcher)
             return False
 
-    def _round(self, watcher: Watcher) -> None:
+    def round(self, stopping: Callable[[], bool]) -> None:
+        """Collect one rollout and learn from it."""
         at = self.at
         started = time.perf_counter()
         try:
-            chunk = self.collector.collect(watcher.stopping)
+            chunk = self.collector.collect(stopping)
             if chunk is None:
                 raise Stopped
             at.step, at.episodes = self.collector.steps, self.collector.episodes.count

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from rlx.core.errors import InputError
 from rlx.io.redaction import redact
@@ -26,7 +26,7 @@ _FINISHING_SECONDS = 180
 
 
 def database_uri(outputs: Path) -> str:
-    return f"sqlite:///{(outputs / DATABASE).resolve().as_posix()}"
+    return f"sqlite:///{quote((outputs / DATABASE).resolve().as_posix(), safe='/:')}"
 
 
 def database_file(uri: str) -> Path | None:
@@ -62,7 +62,7 @@ class Tracker:
             stderr=subprocess.DEVNULL,
             text=True,
             env=impatient | dict(os.environ) | QUIET_MLFLOW | {"OMP_NUM_THREADS": "1"},
-            start_new_session=True,  # It outlives a Ctrl-C by the moment it needs to close the record.
+            process_group=0,  # It outlives a Ctrl-C by the moment it needs to close the record.
         )
 
     def follow(self, run: RunFolder, uri: str) -> None:

@@ -1,0 +1,157 @@
+"""What every agent must do, as tests that pytest collects from a subclass.
+
+class TestMine(AgentContract):
+    overrides = ("agent=mine",)
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import unittest
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+from gymnasium.spaces import Discrete
+
+from rlx.app import launch
+from rlx.app.compose import compose
+from rlx.app.display import Display
+from rlx.app.plan import check
+from rlx.app.training import Training
+from rlx.core.spaces import Arrays, Layout
+from rlx.core.state import capture
+from rlx.engine.accelerate import accelerate
+from rlx.engine.checkpoints import Checkpoints
+from rlx.engine.loop import Trainer
+from rlx.io.own_code import use_working_directory
+from rlx.io.run_folder import RunFolder
+from rlx.testing.probes import MATCH_STEPS
+
+MATCH = "rlx.testing.probes:Match-v0"
+
+
+@contextlib.contextmanager
+def built(*overrides: str) -> Iterator[Trainer]:
+    """The trainer that `rlx train` would run, eager and with no run folder."""
+    plan = check(compose(overrides).config)
+    with Display.open("error") as display, plan.env.build() as env, Training(plan, env, display) as training:
+        trainer = training.trainer
+        trainer.learner.schedule(0, 0.0)
+        yield trainer
+
+
+def last_weights(run: RunFolder) -> Arrays:
+    return Checkpoints(run.checkpoints).find("last").weights()
+
+
+def same_weights(first: RunFolder, second: RunFolder) -> bool:
+    ours, theirs = last_weights(first), last_weights(second)
+    return ours.keys() == theirs.keys() and all(
+        ours[name].tobytes() == theirs[name].tobytes() for name in ours
+    )
+
+
+def untimed_metrics(run: RunFolder) -> list[dict[str, float]]:
+    return [
+        {key: v for key, v in row.items() if not key.startswith("time/")} for row, _ in run.read_metrics()
+    ]
+
+
+def onnx_returns(policy: Path, env: gym.Env, seeds: Sequence[int]) -> list[float]:
+    """Play an exported policy with nothing but ONNX Runtime."""
+    runtime = onnxruntime.InferenceSession(policy)
+    observations, actions = Layout(env.observation_space, "obs"), Layout(env.action_space, "action")
+    names, returns = [leaf.name for leaf in actions], []
+    for seed in seeds:
+        (obs, _), total, over = env.reset(seed=seed), 0.0, False
+        while not over:
+            [action] = actions.unstack(
+                dict(zip(names, runtime.run(names, observations.stack([obs])), strict=True))
+            )
+            assert env.action_space.contains(action), f"{action!r} is not in {env.action_space}"
+            obs, reward, terminated, truncated, _ = env.step(action)
+            total, over = total + float(reward), terminated or truncated
+        returns.append(total)
+    return returns
+
+
+class AgentContract:
+    overrides: Sequence[str] = ()
+    """They select the agent, and may replace any setting of the probe run."""
+    compiled = True
+    """Set it to False for a quick check with no compiling."""
+
+    def arguments(self, *more: str) -> list[str]:
+        use_working_directory()
+        agent = check(compose(self.overrides).config).agent
+        continuous = agent.cls.objection(Layout(Discrete(2), "action")) is not None
+        rounds = ["agent.updates=12", "agent.warmup=96"] if agent.config.replays else ["agent.epochs=6"]
+        return [
+            *(f"env.id={MATCH}", f"env.kwargs.continuous={continuous}", "env.num_envs=4", "steps=1600"),
+            *("agent.rollout_steps=8", "agent.batch_size=32", "agent.lr=5e-3", "agent.gamma=0.5", *rounds),
+            *("network.hidden=[32,32]", "eval.every=400", "eval.episodes=5", "eval.final_episodes=20"),
+            *(
+                "checkpoint.every=200",
+                "tracking.enabled=false",
+                "log_level=error",
+                f"compile={self.compiled}",
+            ),
+            *self.overrides,
+            *more,
+        ]
+
+    def train(self, folder: Path, *more: str) -> RunFolder:
+        return launch.train(compose(self.arguments(f"run_dir={folder}", *more)))
+
+    def test_it_learns_and_its_onnx_scores_the_same(self, tmp_path: Path) -> None:
+        run = self.train(tmp_path / "run")
+        summary = run.summary()
+        assert summary["compiled"] is self.compiled
+        assert summary["eval_return_mean"] > 0.85 * MATCH_STEPS
+        env = gym.make(MATCH, **run.config()["env"]["kwargs"])
+        returns = onnx_returns(run.policy_file, env, range(summary["eval_seed"], summary["eval_seed"] + 20))
+        np.testing.assert_allclose(np.mean(returns), summary["eval_return_mean"], rtol=1e-5)
+
+    def test_the_seed_decides_the_weights(self, tmp_path: Path) -> None:
+        first, again, other = (
+            self.train(tmp_path / name, "steps=256", f"seed={seed}")
+            for name, seed in zip("abc", (1, 1, 2), strict=True)
+        )
+        assert same_weights(first, again)
+        assert not same_weights(first, other)
+
+    def test_a_killed_run_resumes_bit_for_bit(self, tmp_path: Path) -> None:
+        command = [
+            sys.executable,
+            "-m",
+            "rlx",
+            "train",
+            *self.arguments("steps=640", f"run_dir={tmp_path / 'cut'}"),
+        ]
+        killed = subprocess.run(command, env=os.environ | {"RLX_PROBE_SIGNAL": "KILL:141"}, check=False)
+        assert killed.returncode == -9
+        assert 0 < RunFolder(tmp_path / "cut").summary()["steps"] < 640
+        resumed, whole = launch.resume(str(tmp_path / "cut"), []), self.train(tmp_path / "whole", "steps=640")
+        assert same_weights(resumed, whole)
+        assert untimed_metrics(resumed) == untimed_metrics(whole)
+
+    def test_compiled_agrees_with_eager(self) -> None:
+        if not self.compiled:
+            raise unittest.SkipTest("this contract is set not to compile")
+        results: list[Any] = []
+        for compiled in (False, True):
+            # A large epsilon, since Adam turns rounding in a tiny gradient into a whole step.
+            with built(*self.arguments("agent.adam_eps=1e-3")) as trainer:
+                steps = [trainer.learner.step, trainer.collector.step]
+                assert accelerate(steps, compiled, lambda text: None) is compiled
+                for _ in range(5):
+                    trainer.round(lambda: False)
+                results.append(capture(trainer.agent) | trainer.learner.drain_metrics())
+        assert "loss/total" in results[0]
+        for name, eager in results[0].items():
+            np.testing.assert_allclose(results[1][name], eager, rtol=1e-3, atol=1e-4, err_msg=name)

@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from rlx.app import launch
+from rlx.app.compose import compose
+
+ROOT = Path(__file__).parents[2]
+PROBES = "rlx.testing.probes"
+SMALL = (
+    "compile=false",
+    "tracking.enabled=false",
+    "network.hidden=[16]",
+    "agent.batch_size=16",
+    "eval.episodes=2",
+)
+AGENTS = {
+    "ppo": ("agent=ppo", "agent.rollout_steps=16", "agent.epochs=2"),
+    "dqn": ("agent=dqn", "agent.rollout_steps=16", "agent.updates=2", "agent.warmup=16"),
+    "sac": ("agent=sac", "agent.rollout_steps=16", "agent.updates=2", "agent.warmup=16"),
+}
+
+
+def small(agent="ppo", *overrides):
+    """The overrides of a run that takes a moment."""
+    return [*AGENTS[agent], *SMALL, "steps=64", "eval.every=32", *overrides]
+
+
+def train(agent="ppo", *overrides):
+    return launch.train(compose(small(agent, *overrides)))
+
+
+def command(*arguments):
+    return [sys.executable, "-P", "-m", "rlx", *map(str, arguments)]
+
+
+def rlx(*arguments, code=0, env=None, cwd=None):
+    """Run the real command, and give all that it printed."""
+    done = subprocess.run(
+        command(*arguments), capture_output=True, text=True, env=os.environ | (env or {}), cwd=cwd
+    )
+    output = done.stdout + done.stderr
+    assert done.returncode == code, output
+    assert "Traceback" not in output
+    return output
+
+
+def rounds(trainer, count):
+    for _ in range(count):
+        trainer.round(lambda: False)
+
+
+def onnx_actions(path, **inputs):
+    runtime = onnxruntime.InferenceSession(path)
+    outputs = runtime.run(None, {name: np.asarray(values) for name, values in inputs.items()})
+    return {output.name: values for output, values in zip(runtime.get_outputs(), outputs, strict=True)}
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text, newline="")

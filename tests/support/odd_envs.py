@@ -1,0 +1,110 @@
+"""Envs with unusual spaces and unusual faults."""
+
+import os
+import time
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
+
+SPACES = {
+    "vector": lambda: Box(-1, 1, (3,)),
+    "discrete": lambda: Discrete(2),
+    "offset": lambda: Discrete(3, start=-1),
+    "large": lambda: Discrete(5000),
+    "grid": lambda: MultiDiscrete([[2], [2]]),
+    "uneven": lambda: MultiDiscrete([2, 5, 3], start=[1, -2, 0], dtype=np.int32),
+    "bits": lambda: MultiBinary([2, 2]),
+    "double": lambda: Box(0.1, 0.3, (2,), np.float64),
+    "scalar": lambda: Box(-1, 3, ()),
+    "integer": lambda: Box(-3, 3, (2,), np.int32),
+    "unbounded": lambda: Box(-np.inf, np.inf, (2,)),
+    "hwc": lambda: Box(0, 255, (40, 44, 3), np.uint8),
+    "chw": lambda: Box(0, 255, (3, 40, 44), np.uint8),
+    "deep": lambda: Box(0, 1, (7, 7, 20)),
+    "text": lambda: Text(5),
+    "nested": lambda: Dict(
+        goal=Tuple([Discrete(3, start=-1), Box(0, 5, (2, 2))]),
+        more=Dict(bits=MultiBinary(3), uneven=MultiDiscrete([2, 4])),
+    ),
+    "camera": lambda: Dict(camera=Box(0, 255, (16, 16, 1), np.uint8), speed=Box(-5, 5, (2,))),
+}
+
+
+class Spaces(gym.Env):
+    """Random observations from any space. It fails on an action outside its own."""
+
+    def __init__(self, obs="vector", action="discrete"):
+        self.observation_space, self.action_space = SPACES[obs](), SPACES[action]()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        reward = gym.spaces.flatten(self.action_space, action)[0]
+        return self.observation_space.sample(), reward, False, False, {}
+
+
+class Faulty(gym.Env):
+    """Goes wrong at its step `at`, counted over all its episodes."""
+
+    observation_space = Dict(level=Box(-1, 1, (3,)), mode=Discrete(2))
+    action_space = Discrete(2)
+
+    def __init__(self, fault, at=40):
+        self.fault, self.at, self.steps = fault, at, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return {"level": np.zeros(3, np.float32), "mode": 0}, {}
+
+    def step(self, action):
+        self.steps += 1
+        fault = self.fault if self.steps == self.at else None
+        if fault == "raises":
+            raise ZeroDivisionError("the tank is empty")
+        if fault == "dies":
+            os._exit(7)
+        if fault == "hangs":
+            time.sleep(600)
+        level = np.full(1 if fault == "shape" else 3, np.nan if fault == "obs" else 0.5, np.float32)
+        reward = {"reward": np.nan, "huge": 1e30}.get(fault, 1.0)
+        return {"level": level, "mode": 2 if fault == "mode" else 1}, reward, False, False, {}
+
+
+class Drifting(gym.Env):
+    """Its episodes depend on those before, which a replay of one episode cannot know."""
+
+    observation_space = Box(0, np.inf, (1,))
+    action_space = Discrete(2)
+    episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episodes += 1
+        return np.float32([self.episodes]), {}
+
+    def step(self, action):
+        return np.float32([self.episodes]), np.float32([action]), np.False_, False, {}
+
+
+class Saved(Drifting):
+    def state_dict(self):
+        return {"episodes": self.episodes}
+
+    def load_state_dict(self, state):
+        self.episodes = state["episodes"]
+
+
+class SharedRandom(Drifting):
+    def step(self, action):
+        return np.float32([np.random.rand()]), float(action), False, False, {}
+
+
+for cls in (Spaces, Faulty, Drifting, Saved, SharedRandom):
+    gym.register(f"{cls.__name__}-v0", cls, max_episode_steps=5)
+gym.register("Endless-v0", Drifting)
+gym.register("Normalised-v0", lambda: gym.wrappers.NormalizeObservation(Spaces()))

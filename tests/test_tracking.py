@@ -1,0 +1,116 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import psutil
+import pytest
+from helpers import PROBES, command, onnx_actions, rlx, small, train
+
+from rlx.app import launch
+from rlx.io.redaction import redact
+from rlx.io.run_folder import RunFolder
+from rlx.io.tracking import database_uri
+
+TRACKED = "tracking.enabled=true"
+
+
+def client():
+    return mlflow.MlflowClient(database_uri(Path("outputs")))
+
+
+def test_a_run_is_mirrored_and_stays_one_run_when_extended(monkeypatch):
+    Path("é 100%?#").mkdir()
+    monkeypatch.chdir("é 100%?#")
+    run = train("ppo", TRACKED, "name=first try", f"tracking.tags.a@b={'x' * 10_000}")
+    launch.resume(run.summary()["mlflow_run_id"], ["steps=128"])
+    summary, store = run.summary(), client()
+    [record] = store.search_runs([store.get_experiment_by_name("CartPole-v1").experiment_id])
+    assert (record.info.run_id, record.info.status) == (summary["mlflow_run_id"], "FINISHED")
+    assert record.info.run_name == "first try"
+    assert (record.data.params["steps"], record.data.tags["resumed.steps"]) == ("64", "128")
+    assert (record.data.params["agent.lr"], len(record.data.params["tracking.tags.a_b"])) == ("0.0003", 6000)
+    assert record.data.metrics["eval_return_mean"] == summary["eval_return_mean"]
+    history = store.get_metric_history(record.info.run_id, "loss/value")
+    assert sorted((m.step, m.value) for m in history) == [
+        (r["step"], r["loss/value"]) for r, _ in run.read_metrics()
+    ]
+    assert "config.yaml" in [artifact.path for artifact in store.list_artifacts(record.info.run_id)]
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.tracking_uri)
+    model = mlflow.pyfunc.load_model(f"runs:/{record.info.run_id}/policy")
+    [spec] = model.metadata.get_input_schema().inputs
+    assert (spec.name, spec.shape, spec.type) == ("obs", (-1, 4), np.float32)
+    obs = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    np.testing.assert_array_equal(
+        model.predict({"obs": obs})["action"], onnx_actions(run.policy_file, obs=obs)["action"]
+    )
+    assert [path.name for path in Path().iterdir()] == ["outputs"]
+
+
+def test_a_killed_run_logs_no_step_twice():
+    settings = f"env.id={PROBES}:Match-v0", TRACKED, "steps=160", "checkpoint.every=64", "run_dir=run"
+    rlx("train", *small("ppo", *settings), code=-9, env={"RLX_PROBE_SIGNAL": "KILL:120"})
+    mirrors = [
+        p
+        for p in psutil.process_iter(["cmdline", "cwd"])
+        if p.info["cwd"] == str(Path.cwd()) and p.pid != os.getpid()
+    ]
+    assert not psutil.wait_procs(mirrors, timeout=120)[1]
+    run_id = RunFolder.find("run").summary()["mlflow_run_id"]
+    assert client().get_run(run_id).info.status == "KILLED"
+    assert launch.resume("run", []).summary()["mlflow_run_id"] == run_id
+    assert sorted(metric.step for metric in client().get_metric_history(run_id, "loss/value")) == [
+        *range(16, 161, 16)
+    ]
+
+
+def test_a_server_that_is_down_stops_nothing_and_its_password_is_kept_nowhere():
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        uri = f"http://me:hunter2@127.0.0.1:{unanswered.getsockname()[1]}"
+        output = rlx("train", *small("ppo", TRACKED, f"tracking.uri={uri}", "run_dir=run"))
+    assert "MLflow's record is incomplete" in output
+    assert RunFolder.find("run").summary()["status"] == "finished"
+    assert "hunter2" not in output
+    assert not [path for path in Path().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("uri", "shown"),
+    [
+        ("postgresql://me:p@ss/w@db:5432/x", "postgresql://db:5432/x"),
+        ("https://token@host/path", "https://host/path"),
+        ("mysql://db/x?password=abc&ssl=1", "mysql://db/x?ssl=1"),
+        ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db"),
+    ],
+)
+def test_redaction(uri, shown):
+    assert redact({"a": [f"see {uri} now"]}) == {"a": [f"see {shown} now"]}
+
+
+def test_the_ui_serves_on_loopback_takes_runs_and_stops_cleanly():
+    train("ppo", TRACKED)
+    with psutil.Popen(command("ui"), stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            link = next(line.strip() for line in ui.stdout if line.startswith("http"))
+            address = re.fullmatch(
+                r"(http://127.0.0.1:\d+)/#/experiments/1/runs\?.*compareRunsMode=CHART", link
+            )[1]
+            assert b"<html" in urllib.request.urlopen(link).read()
+            family = ui.children(recursive=True)
+            assert {link.laddr.ip for process in family for link in process.net_connections()} == {
+                "127.0.0.1"
+            }
+            remote = train("ppo", TRACKED, f"tracking.uri={address}", "tracking.experiment=remote")
+            record = mlflow.MlflowClient(address).get_run(remote.summary()["mlflow_run_id"])
+            assert (record.info.status, len(record.outputs.model_outputs)) == ("FINISHED", 1)
+        finally:
+            ui.send_signal(signal.SIGTERM)
+    assert not psutil.wait_procs(family, timeout=10)[1]
+    assert [path.name for path in Path().iterdir()] == ["outputs"]
