@@ -12,7 +12,7 @@ from helpers import ROOT, rlx, rounds, small
 from rlx.plugins.agents.ppo import PPO
 from torch import nn
 
-from rlx.core import InputError
+from rlx.core import InputError, cache
 from rlx.core.state import capture
 from rlx.engine import hardware, native
 from rlx.engine.accelerate import accelerate
@@ -160,14 +160,14 @@ def test_racing_jobs_compile_once_and_a_damaged_cache_is_rebuilt(tmp_path, monke
     ]
     assert sorted(racer.communicate()[0] for racer in racers) == [b"", b"compiling\n"]
     assert [racer.returncode for racer in racers] == [0, 0]
-    [package] = native.cache_folder().glob("*.pt2")
+    [package] = cache.folder().glob("*.pt2")
     package.write_bytes(package.read_bytes()[:5000])
-    old = package.with_name("old.pt2")
+    old = package.with_name("old-0.pt2")
     with old.open("wb") as file:
-        file.truncate(native.CACHE_LIMIT_BYTES)
+        file.truncate(cache.LIMIT_BYTES)
     os.utime(old, (0, 0))
     subprocess.run([sys.executable, "-c", RACER, ROOT / "tests"], check=True)
-    assert zipfile.ZipFile(package).testzip() is None
+    assert any(map(zipfile.is_zipfile, cache.folder().glob("*.pt2")))
     assert not old.exists()
 
 

@@ -125,7 +125,7 @@ def test_the_best_checkpoint_is_the_one_that_ships(metric):
 
 class Disagrees(torch.nn.Module):
     def forward(self, scores):
-        return scores + 0.01 if torch.onnx.is_in_onnx_export() else scores
+        return scores + (0.02 if torch.onnx.is_in_onnx_export() else 0.01)
 
 
 def test_a_mismatch_is_an_error_and_leaves_no_file(tmp_path):

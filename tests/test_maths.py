@@ -7,7 +7,7 @@ from scipy import special, stats
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rlx.core.schedules import Schedule
-from rlx.engine.tracing import quick_tanh
+from rlx.engine.rewrites import quick_tanh
 from rlx.nn.normalizers import Normalizer, RewardScaler
 from rlx.ops import (
     Bernoulli,

@@ -90,4 +90,7 @@ class Replay(Memory):
         self.rng.bit_generator.state = state["rng"]
         self.added = state["added"]
         for name, values in state["rows"].items():
-            self.rows[name][: len(values)] = values
+            if len(values) >= len(self.rows[name]):
+                self.rows[name] = values
+            else:
+                self.rows[name][: len(values)] = values

@@ -126,7 +126,7 @@ def evaluate(
 ) -> None:
     """Score a run's policy, in its own env or with env overrides."""
     from rlx.app.display import Display
-    from rlx.app.stored import open_run
+    from rlx.app.stored import open_run, score_line
 
     _use_working_directory()
     arguments = [*(overrides or []), *[f"eval.final_episodes={episodes}"] * bool(episodes)]
@@ -141,7 +141,7 @@ def evaluate(
     if as_json:
         print(json.dumps({"run": str(stored.folder.path)} | result | {"returns": scores.values["return"]}))
     else:
-        print(policies.score_line(result))
+        print(score_line(result))
         for name, mean in result["eval_means"].items():
             if name != "return":
                 print(f"Mean {name}: {mean:,.4g}")

@@ -1,15 +1,18 @@
 """Starting and resuming a run. All that can be checked without torch is checked here first."""
 
+import contextlib
 import logging
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from rlx.app.compose import Composed
 from rlx.app.display import Display
-from rlx.app.plan import check
-from rlx.app.stored import open_run
+from rlx.app.plan import TrackingConfig, check
+from rlx.app.stored import Stored, check_tracking_uri, open_run, score_line
 from rlx.core.errors import InputError
-from rlx.io import own_code, tracking
+from rlx.io import tracking
 from rlx.io.run_folder import RunFolder, check_unused
 
 log = logging.getLogger(__name__)
@@ -20,7 +23,28 @@ RESUME_KEYS = (
 )
 
 
-def train(composed: Composed) -> RunFolder:
+@contextlib.contextmanager
+def _tracked(config: TrackingConfig, wanted: bool, display: Display) -> Iterator[Callable[[RunFolder], None]]:
+    """Gives the function that has a run mirrored to MLflow. The mirror starts up while torch does."""
+    if not (config.enabled and wanted):
+        yield lambda folder: None
+        return
+    with tracking.Tracker(display.phase) as tracker:
+        yield lambda folder: tracker.follow(folder.path, tracking.choose_uri(config.uri, folder.path))
+
+
+def _say_what_next(folder: RunFolder, config: TrackingConfig, display: Display) -> None:
+    summary, where = folder.summary(), shlex.quote(str(folder.path))
+    display.clear()
+    if summary["status"] == "finished":
+        log.info("\n%s\nRun folder: %s\nNext:", score_line(summary), folder.path)
+        more = f"rlx resume {where} steps={2 * summary['steps']}"
+        for command in (f"rlx eval {where}", more, *["rlx ui"] * config.enabled):
+            log.info("  %s", command)
+
+
+def train(composed: Composed, notes: dict[str, Any] | None = None, track: bool = True) -> RunFolder:
+    """Do a new run. `notes` go into its summary, and with `track` false the caller mirrors it to MLflow."""
     early = check(composed.config, quick=True)
     config = early.run
     if config.run_dir:
@@ -28,42 +52,50 @@ def train(composed: Composed) -> RunFolder:
     if config.tracking.enabled:
         tracking.choose_uri(config.tracking.uri)
     source = RunFolder.find(config.init_from) if config.init_from else None
-    with Display.open(config.log_level) as display, early.env.build() as env:
-        from rlx.app.training import Training
+    with Display.open(config.log_level) as display:
+        with early.env.build() as env, _tracked(config.tracking, track, display) as follow:
+            from rlx.app.training import Training
 
-        with Training(check(composed.config), env, display) as training:
-            return training.start(composed.record, source)
+            with Training(check(composed.config), env, display) as training:
+                training.on_running = follow
+                folder = training.start(composed.record, source, notes or {})
+        _say_what_next(folder, config.tracking, display)
+    return folder
+
+
+def carry_on(run: Stored, track: bool = True) -> RunFolder:
+    """Train a stored run from its last checkpoint to the end of its budget."""
+    early = run.plan(quick=True)
+    config = early.run
+    with Display.open(config.log_level) as display:
+        with (
+            run.folder.owned(),
+            early.env.build() as env,
+            _tracked(config.tracking, track, display) as follow,
+        ):
+            run.check_spaces(env)
+            from rlx.app.training import Training
+
+            with Training(run.plan(), env, display, run.summary["machine"]) as training:
+                training.on_running = follow
+                training.resume(run)
+        _say_what_next(run.folder, config.tracking, display)
+    return run.folder
 
 
 def resume(name: str, arguments: Sequence[str], force: bool = False, trust: bool = False) -> RunFolder:
     refusal = "To train on from these weights with other settings, use `rlx train init_from=RUN`."
     run = open_run(name, arguments, RESUME_KEYS, refusal, trust)
-    early = run.plan(quick=True)
-    config = early.run
-    with Display.open(config.log_level) as display, run.folder.owned():
-        if run.summary["status"] == "finished" and not arguments:
-            steps = run.summary["steps"]
-            log.info(
-                "This run finished at step %s. To train on, add steps=%d or the like.",
-                f"{steps:,}",
-                2 * steps,
-            )
-            return run.folder
-        if run.changed_code and not force:
-            raise InputError(
-                f"{', '.join(run.changed_code)} changed since the run began. Add --force to go on with the "
-                f"new code, or restore the copy in {run.folder.code}."
-            )
-        uri = config.tracking.uri
-        stored_uri = config.tracking.enabled and uri and uri == run.folder.config()["tracking"]["uri"]
-        if uri and stored_uri and not trust and not own_code.trusted(uri.encode()):
-            raise InputError(
-                f"This run logs to {uri}, which you have not used before and which would get your MLflow "
-                "credentials. Add --trust, or tracking.uri=null."
-            )
-        with early.env.build() as env:
-            run.check_spaces(env)
-            from rlx.app.training import Training
-
-            with Training(run.plan(), env, display, run.summary["machine"]) as training:
-                return training.resume(run)
+    config = run.plan(quick=True).run.tracking
+    if run.summary["status"] == "finished" and not arguments:
+        steps = run.summary["steps"]
+        print(f"This run finished at step {steps:,}. To train on, add steps={2 * steps} or the like.")
+        return run.folder
+    if run.changed_code and not force:
+        raise InputError(
+            f"{', '.join(run.changed_code)} changed since the run began. Add --force to go on with the "
+            f"new code, or restore the copy in {run.folder.code}."
+        )
+    if config.enabled and not trust and config.uri == run.folder.config()["tracking"]["uri"]:
+        check_tracking_uri(config.uri, "Add --trust, or tracking.uri=null.")
+    return carry_on(run)

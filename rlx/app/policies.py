@@ -103,13 +103,6 @@ def report(loaded: Loaded, scores: Scores) -> dict[str, Any]:
     }
 
 
-def score_line(result: dict[str, Any]) -> str:
-    return (
-        f"Return {result['eval_return_mean']:,.1f} +/- {result['eval_return_std']:,.1f} over "
-        f"{result['eval_episodes']} episodes, from the checkpoint at step {result['checkpoint']:,}."
-    )
-
-
 def export_path(loaded: Loaded, output: Path | None) -> Path:
     """`policy.onnx` is always the checkpoint that was scored, so any other gets a name of its own."""
     folder, step = loaded.folder, loaded.checkpoint.step

@@ -1,6 +1,5 @@
 """Opening a run that is already on disk."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,6 @@ from rlx.core.env import Env
 from rlx.core.errors import InputError
 from rlx.io import own_code
 from rlx.io.run_folder import RunFolder
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,3 +53,19 @@ def open_run(
     folder = RunFolder.find(name)
     config = overrides.apply(folder.config(), arguments, allowed, refusal)
     return Stored(folder, folder.summary(), config, own_code.use_stored(folder, trust))
+
+
+def score_line(result: dict[str, Any]) -> str:
+    return (
+        f"Return {result['eval_return_mean']:,.1f} +/- {result['eval_return_std']:,.1f} over "
+        f"{result['eval_episodes']} episodes, from the checkpoint at step {result['checkpoint']:,}."
+    )
+
+
+def check_tracking_uri(stored: str | None, mend: str) -> None:
+    """A run from a stranger must not send this user's MLflow credentials to the stranger's server."""
+    if stored and not own_code.trusted(stored.encode()):
+        raise InputError(
+            f"The run logs to {stored}, which you have not used before and which would get your MLflow "
+            f"credentials. {mend}"
+        )

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -24,7 +24,7 @@ from rlx.engine.assembly import make_agent, make_trainer, update_work
 from rlx.engine.checkpoints import Checkpoints
 from rlx.engine.evaluation import evaluate, periodic_seeds
 from rlx.engine.loop import load_weights
-from rlx.io import own_code, run_folder, tracking
+from rlx.io import own_code, run_folder
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
 from rlx.nn.inputs import image_layouts
@@ -40,6 +40,7 @@ class Training:
         self.plan = plan
         self.env = env
         self.display = display
+        self.on_running: Callable[[RunFolder], None] = lambda folder: None
         config = plan.run
         with contextlib.ExitStack() as stack:
             self.layouts = image_layouts(env.observations, plan.env.config.image_layout)
@@ -96,7 +97,9 @@ class Training:
         if uri := config["tracking"]["uri"]:
             own_code.trust(uri.encode())
 
-    def start(self, hydra_record: dict[str, Any], source: RunFolder | None) -> RunFolder:
+    def start(
+        self, hydra_record: dict[str, Any], source: RunFolder | None, notes: dict[str, Any]
+    ) -> RunFolder:
         """Begin a new run, from the weights of `source` if there is one."""
         plan, run_id = self.plan, run_folder.new_id()
         if source:
@@ -118,7 +121,7 @@ class Training:
                 **{"id": run_id, "started": datetime.now(UTC).isoformat(), "status": "running", "steps": 0},
                 **{"eval_return_mean": None, "checkpoint": None, "compiled": None, "train_seconds": 0.0},
                 **{"mlflow_run_id": None, "git_commit": provenance.git_commit(), "resumes": []},
-                **self._facts() | {"spaces": describe_spaces(self.env)},
+                **self._facts() | {"spaces": describe_spaces(self.env)} | notes,
             )
             folder.list_as_elsewhere()
             with self._recording(folder):
@@ -153,6 +156,11 @@ class Training:
         self._store_config(folder)
         with self._recording(folder):
             log.info("Resuming %s from step %s.", folder.path, f"{step:,}")
+            if restarted := trainer.collector.restarted:
+                log.warning(
+                    "The env %s could not be restored exactly, so %d of its %d copies start a new episode.",
+                    *(self.env.id, len(restarted), self.env.num_envs),
+                )
             if budget_changed:
                 log.info("The budget has changed, so the schedules are worked out again for it.")
             stays_eager = config.compile == "auto" and run.summary["compiled"] is False
@@ -161,7 +169,7 @@ class Training:
             if changes:
                 listed = "; ".join(f"{key} was {old} and is {new}" for key, (old, new) in changes.items())
                 log.warning("The run goes on, but not bit for bit: %s.", listed)
-            entry = {"step": step, "changes": changes, "restarted_envs": trainer.collector.restarted}
+            entry = {"step": step, "changes": changes, "restarted_envs": restarted}
             folder.update_summary(resumes=[*run.summary["resumes"], entry], **self._facts())
             self._train(folder)
         return folder
@@ -198,15 +206,11 @@ class Training:
 
     @contextlib.contextmanager
     def _recording(self, folder: RunFolder) -> Iterator[None]:
-        """Log to the folder and to MLflow, and record how the work inside ends."""
-        config, tracker = self.plan.run.tracking, None
+        """Log to the folder, and record how the work inside ends."""
         where = shlex.quote(os.fspath(folder.path))
         with log_to_file(folder.log_file):
             try:
-                if config.enabled:
-                    uri = tracking.choose_uri(config.uri, folder)
-                    tracker = tracking.Tracker()
-                    tracker.follow(folder, uri)
+                self.on_running(folder)
                 yield
             except KeyboardInterrupt:
                 folder.update_summary(status="interrupted")
@@ -221,16 +225,6 @@ class Training:
                 if isinstance(error, InputError):
                     raise
                 raise RunError(f"{describe(error)}\nThe log and any checkpoints are in {where}") from error
-            finally:
-                if tracker:
-                    self.display.phase("Completing the MLflow record")
-                    for problem in tracker.finish():
-                        log.warning("MLflow's record is incomplete, but the run folder is whole: %s", problem)
-            self.display.clear()
-            log.info("\n%s\nRun folder: %s\nNext:", policies.score_line(folder.summary()), folder.path)
-            more = f"rlx resume {where} steps={2 * self.trainer.at.step}"
-            for command in (f"rlx eval {where}", more, *["rlx ui"] * config.enabled):
-                log.info("  %s", command)
 
     def _train(self, folder: RunFolder) -> None:
         trainer = self.trainer

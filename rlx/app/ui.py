@@ -16,6 +16,7 @@ from rlx.app.display import Display, log
 from rlx.core.errors import InputError, RunError
 from rlx.io import tracking
 from rlx.io.redaction import redact
+from rlx.io.run_folder import OUTPUTS
 
 _HOST = "127.0.0.1"
 _STARTING_SECONDS = 180
@@ -69,6 +70,7 @@ def serve(uri: str | None, port: int | None, display: Display) -> None:
     environment = os.environ | tracking.QUIET_MLFLOW
     environment |= {
         "MLFLOW_BACKEND_STORE_URI": uri,  # Not an argument, since it may hold a password.
+        "MLFLOW_ARTIFACTS_DESTINATION": tracking.artifacts_uri(database or OUTPUTS / tracking.DATABASE),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "PATH": str(Path(sys.executable).parent),  # MLflow contacts Docker if it finds it.
     }

@@ -1,6 +1,5 @@
 """Running the policy in the env, a chunk at a time."""
 
-import logging
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
@@ -18,8 +17,6 @@ from rlx.engine.step import Step
 from rlx.nn.inputs import Tensors
 from rlx.nn.policy import Policy
 from rlx.ops.noise import Noise
-
-log = logging.getLogger(__name__)
 
 
 class _Act(nn.Module):
@@ -188,8 +185,3 @@ class Collector:
             self.episodes.forget(copy)
             if self.filled:
                 self.chunk["truncated"][self.filled - 1, copy] = True
-        if self.restarted:
-            log.warning(
-                "The env %s could not be restored exactly, so %d of its %d copies start a new episode.",
-                *(self.env.id, len(self.restarted), self.env.num_envs),
-            )

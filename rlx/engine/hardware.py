@@ -14,7 +14,7 @@ import torch
 from rlx.core.errors import InputError
 
 # Multiply-adds in one forward pass over a batch.
-_WORK_PER_THREAD = 4e6
+_WORK_PER_THREAD = 2e6
 _WORK_FOR_GPU = 2e7
 _MOST_THREADS = 8
 

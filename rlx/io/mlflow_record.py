@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import mlflow
@@ -17,8 +18,10 @@ from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
+from rlx.core.errors import describe
+from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
-from rlx.io.tracking import database_file
+from rlx.io.tracking import artifacts_uri, database_file
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
 _LONGEST_VALUE, _LONGEST_KEY = 6000, 250
@@ -64,7 +67,7 @@ class Store:
                 if found.lifecycle_stage != "active":
                     self.client.restore_experiment(found.experiment_id)
                 return found.experiment_id
-            artifacts = (self.database.parent / "mlartifacts").as_uri() if self.database else None
+            artifacts = artifacts_uri(self.database) if self.database else None
             return self.client.create_experiment(name, artifacts)
 
 
@@ -184,3 +187,30 @@ class Record:
                 onnx_execution_providers=["CPUExecutionProvider"],
             )
         self.client.set_tag(self.id, "rlx.policy_sha256", digest)
+
+
+class Follower:
+    """Keeps several records up to date until each is complete."""
+
+    def __init__(self) -> None:
+        self.open: dict[Path, str] = {}
+        """The tracking URI of each folder whose record is not complete."""
+        self.problems: dict[Path, str] = {}
+        self._records: dict[Path, Record] = {}
+
+    def add(self, folder: Path, uri: str) -> None:
+        self.open[folder] = uri
+
+    def update(self, abandoned: bool) -> None:
+        """Send what is new. `abandoned` says that nothing is training in these folders any more."""
+        for folder, uri in list(self.open.items()):
+            try:
+                # After a failure it is unknown what arrived, so the next try starts from a new record.
+                record = self._records.pop(folder, None) or Record(RunFolder(folder), open_store(uri))
+                if record.update(abandoned):
+                    del self.open[folder]
+                else:
+                    self._records[folder] = record
+                self.problems.pop(folder, None)
+            except Exception as error:
+                self.problems[folder] = redact(" ".join(describe(error).split()))[:300]

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import functools
+import importlib.metadata
 import json
 import logging
 import warnings
@@ -14,13 +16,18 @@ import onnx
 import onnxruntime
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
+from torch.fx.experimental.proxy_tensor import make_fx
 
+from rlx.core import cache
 from rlx.core.errors import RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.io.run_folder import write_atomically
+from rlx.nn.graphs import digest, named_state
 from rlx.nn.policy import Policy
 
 FORMAT = 1
+_OPSET = 18
 _SCORES = "rlx_scores"
 _CHECKED_BATCHES = (1, 2, 7, 64)
 
@@ -57,32 +64,62 @@ def _rows(observations: Arrays, count: int) -> Arrays:
     return {name: values[picked] for name, values in observations.items()}
 
 
+class _Weightless(nn.Module):
+    """The flat policy with its weights as further arguments, so that one graph serves every checkpoint."""
+
+    def __init__(self, flat: _Flat) -> None:
+        super().__init__()
+        self.call = functools.partial(functional_call, flat, tie_weights=False)
+        self.names = list(named_state(flat))
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        count = len(self.names)
+        return self.call(dict(zip(self.names, tensors[-count:], strict=True)), tensors[:-count])
+
+
 def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
+    weightless, weights = _Weightless(flat).eval(), named_state(flat)
     # An example batch of 1 would fix the batch size.
-    example = tuple(map(torch.from_numpy, _rows(observations, 2).values()))
-    batch = torch.export.Dim("batch")
-    with _quiet():
-        program = torch.onnx.export(
-            flat,
-            example,
-            input_names=list(observations),
-            output_names=[*(leaf.name for leaf in flat.policy.head.actions), _SCORES],
-            dynamic_shapes=(tuple({0: batch} for _ in example),),
-            opset_version=18,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
-    graph = model.graph
-    # The exporter notes this machine's source paths on every part.
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        del part.metadata_props[:]
+    leaves = {name: torch.from_numpy(values) for name, values in _rows(observations, 2).items()}
+    example = tuple(tensor.detach().clone() for tensor in (leaves | weights).values())
+    inputs, outputs = [*leaves, *weights], [*(leaf.name for leaf in flat.policy.head.actions), _SCORES]
+
+    def export(path: Path) -> None:
+        batch = torch.export.Dim("batch")
+        with _quiet():
+            program = torch.onnx.export(
+                weightless,
+                example,
+                input_names=inputs,
+                output_names=outputs,
+                dynamic_shapes=(tuple({0: batch} if name in leaves else {} for name in inputs),),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        model = program.model_proto
+        graph = model.graph
+        # The exporter notes this machine's source paths on every part.
+        for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            del part.metadata_props[:]
+        path.write_bytes(model.SerializeToString())
+
+    # The exporter takes seconds, and tracing a tenth of one.
+    traced = digest(make_fx(weightless, tracing_mode="fake")(*example), example)
+    key = cache.key(
+        traced, inputs, outputs, _OPSET, torch.__version__, importlib.metadata.version("onnxscript")
+    )
+    model = onnx.load_from_string(cache.fetch(key, ".onnx", export).read_bytes())
+    read = {name for node in model.graph.node for name in node.input}
+    del model.graph.input[len(leaves) :]
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(tensor.numpy(), name) for name, tensor in weights.items() if name in read
+    )
     return model
 
 
 def _run(model: onnx.ModelProto, batches: list[Arrays]) -> list[list[np.ndarray]]:
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

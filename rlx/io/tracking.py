@@ -6,12 +6,14 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
 from rlx.core.errors import InputError
 from rlx.io.redaction import redact
-from rlx.io.run_folder import OUTPUTS, RunFolder
+from rlx.io.run_folder import OUTPUTS
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +39,12 @@ def database_file(uri: str) -> Path | None:
     )
 
 
-def choose_uri(configured: str | None, run: RunFolder | None = None) -> str:
-    """The configured URI, or the environment's, or else the default database that holds `run` or is here."""
+def artifacts_uri(database: Path) -> str:
+    return database.absolute().with_name("mlartifacts").as_uri()
+
+
+def choose_uri(configured: str | None, folder: Path | None = None) -> str:
+    """The configured URI, or the environment's, or the default database around `folder`, or the one here."""
     if uri := configured or os.environ.get("MLFLOW_TRACKING_URI"):
         if urlsplit(uri).scheme in ("", "file") and not uri.startswith("databricks"):
             raise InputError(
@@ -46,43 +52,55 @@ def choose_uri(configured: str | None, run: RunFolder | None = None) -> str:
                 "Use a server's address, or a database such as sqlite:///mlflow.db."
             )
         return uri
-    around = run.path.resolve().parents if run else ()
-    return database_uri(next((folder for folder in around if (folder / DATABASE).exists()), OUTPUTS))
+    around = folder.resolve().parents if folder else ()
+    return database_uri(next((place for place in around if (place / DATABASE).exists()), OUTPUTS))
 
 
 class Tracker:
-    """A process beside this one that follows run folders until `finish`."""
+    """A process beside this one that follows folders into MLflow. Leaving the context waits for the rest."""
 
-    def __init__(self) -> None:
+    def __init__(self, phase: Callable[[str], None], niceness: int = 10) -> None:
         impatient = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+        self._phase = phase
+        self._followed: set[Path] = set()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rlx.io.mlflow_mirror"],
+            [sys.executable, "-P", "-m", "rlx.io.mlflow_mirror", str(niceness)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
             env=impatient | dict(os.environ) | QUIET_MLFLOW | {"OMP_NUM_THREADS": "1"},
-            process_group=0,  # It outlives a Ctrl-C by the moment it needs to close the record.
+            process_group=0,  # Out of reach of Ctrl-C, so that it can close the record.
         )
 
-    def follow(self, run: RunFolder, uri: str) -> None:
+    def follow(self, folder: Path, uri: str) -> None:
+        self._followed.add(folder)
         # Through the pipe, because a URI may hold a password and arguments are visible to all.
         assert self._process.stdin is not None
         with contextlib.suppress(OSError):
-            print(
-                json.dumps({"run": str(run.path.absolute()), "uri": uri}),
-                file=self._process.stdin,
-                flush=True,
-            )
+            print(json.dumps([str(folder.absolute()), uri]), file=self._process.stdin, flush=True)
 
-    def finish(self) -> list[str]:
-        """Wait for the last records to be sent. Gives the reasons why any were not."""
+    def _wait(self) -> list[str]:
+        """The reasons why any record is incomplete."""
+        seconds = _FINISHING_SECONDS + len(self._followed)
         try:
-            output, _ = self._process.communicate(timeout=_FINISHING_SECONDS)
+            output, _ = self._process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
-            return [f"it did not finish in {_FINISHING_SECONDS} s"]
+            return [f"it did not finish in {seconds} s"]
+        code = self._process.returncode
+        return output.splitlines() or ([f"its process ended with code {code}"] if code else [])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            if self._followed:
+                self._phase("Completing the MLflow record")
+                for problem in self._wait():
+                    log.warning(
+                        "MLflow's record is incomplete; `rlx sync` completes it. The cause: %s", problem
+                    )
         finally:
             self._process.kill()
-            self._process.wait()
-        died = [f"its process ended with code {self._process.returncode}"] if self._process.returncode else []
-        return output.splitlines() or died
+            self._process.communicate()
