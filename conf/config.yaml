@@ -6,7 +6,10 @@ defaults:
   - agent: ppo
   - experiment@_global_: null  # the preset that applies when neither env nor agent is given
   - own_config  # a config.yaml in your own conf folder
+  - search: null
   - experiment: null
+  - override hydra/sweeper: rlx
+  - override hydra/launcher: slots
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -17,6 +20,7 @@ stop:
 seed: 0
 name: null  # the run's name in MLflow
 run_dir: null  # by default outputs/<env>/<agent>/<time>-<id>
+sweep_dir: null  # by default outputs/sweeps/<time>-<id>
 init_from: null  # start from this run's weights
 
 device: auto  # cpu, cuda or cuda:N; auto takes a GPU for large updates
@@ -46,10 +50,13 @@ tracking:
   experiment: ${env.id}
   tags: {}
 
-# rlx makes the run folder itself, once the config has been checked.
+# rlx makes its folders itself, once the config has been checked.
 hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: .
+    subdir: .
   job:
     name: rlx

@@ -34,7 +34,7 @@ def test_cfg_job_prints_the_config_wherever_the_flag_stands():
 
 def test_a_run_leaves_its_record_and_says_what_comes_next():
     arguments = small("ppo", f"env.id={PROBES}:Match-v0", "compile=auto")
-    output = rlx("train", *arguments, env={"CXX": "no-such-compiler"})
+    output = rlx("train", *arguments, env={"CXX": "no-such-compiler", "RLX_CACHE_DIR": "/dev/null/cache"})
     [folder] = Path("outputs").glob("*Match-v0/ppo/*")
     summary = RunFolder(folder).summary()
     assert "No C++ compiler was found, so this runs eagerly" in output

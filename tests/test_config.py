@@ -109,7 +109,8 @@ def test_peeking_finds_each_plugins_real_settings(kind):
 
 @pytest.mark.parametrize("group", [*registry.KINDS, "experiment"])
 def test_every_built_in_file_is_valid(group):
-    names = config_files.options([config_files.BUILT_IN], group)
+    config_files.use(None)
+    names = config_files.options(group)
     assert names
     for name in names:
         stored = config(f"{group}={name}")

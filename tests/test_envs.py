@@ -9,7 +9,7 @@ from rlx.plugins.envs.gymnasium_env import Gymnasium, GymnasiumConfig
 
 from rlx.core import InputError, RunError
 from rlx.engine.checkpoints import Checkpoints
-from rlx.engine.evaluation import evaluate
+from rlx.engine.evaluation import Scores, evaluate
 from rlx.io.run_folder import RunFolder
 from rlx.testing.contract import built, same_weights
 
@@ -41,8 +41,8 @@ def test_evaluation_plays_each_seeds_whole_episode(num_envs):
     lengths = [env.reset(seed=seed)[0][1] for seed in range(10)]
     with built(*small("ppo", COUNTING, f"eval.num_envs={num_envs}", "eval.episodes=10")) as trainer:
         scores = evaluate(trainer.agent.policy, trainer.eval_env, range(10), None)
-    assert scores.values["length"] == lengths
-    assert scores.values["return"] == [length * (length + 1) / 2 for length in lengths]
+    assert [episode["length"] for episode in scores.episodes] == lengths
+    assert scores.returns == [length * (length + 1) / 2 for length in lengths]
 
 
 def test_evaluation_ends_in_an_env_that_does_not():
@@ -121,6 +121,18 @@ def test_episodes_in_progress_are_restored(name, workers):
         play(first, 23)
         assert second.restore(first.state_dict())[1] == []
         np.testing.assert_equal(play(second, 30), play(first, 30))
+
+
+def test_a_reset_forgets_what_earlier_episodes_carried():
+    with Gymnasium(GymnasiumConfig(id="odd_envs:Saved-v0")) as env:
+        first = env.reset([0])
+        play(env, 12)
+        np.testing.assert_equal(env.reset([0]), first)
+
+
+def test_a_flag_that_an_episode_leaves_out_counts_as_zero():
+    scores = Scores([{"is_success": 1.0, "gap": 3.0}, {}, {}, {"gap": 5.0}])
+    assert scores.means() == {"is_success": 0.25, "gap": 4}
 
 
 def test_an_episode_too_long_to_record_is_restarted(monkeypatch):

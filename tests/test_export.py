@@ -61,6 +61,11 @@ def test_unusual_spaces_train_and_export(agent, obs, action):
     assert np.mean(returns) == pytest.approx(summary["eval_return_mean"], rel=1e-4, abs=1e-5)
 
 
+def test_an_observation_that_never_changes_is_normalised_without_a_nan():
+    run = train("ppo", f"env.id={PROBES}:Constant-v0", "env.kwargs.continuous=true")
+    assert np.isfinite(onnx_actions(run.policy_file, obs=np.float32([[1], [0]]))["action"]).all()
+
+
 def test_the_file_is_named_described_and_self_contained():
     run = train("dqn", "env.id=Blackjack-v1", "env.kwargs.natural=true")
     model = onnx.load(run.policy_file)

@@ -10,6 +10,7 @@ from helpers import ROOT, rlx, small, train, write
 from rlx.app import launch
 from rlx.core import InputError
 from rlx.engine.checkpoints import Checkpoints
+from rlx.io.own_code import use_working_directory
 from rlx.io.run_folder import RunFolder
 
 MY_ENVS = """
@@ -57,14 +58,21 @@ def test_a_strangers_run_can_run_nothing():
         run.write_config(config | {"agent": {"_target_": target, "path": "pwned"}})
         with pytest.raises(InputError, match=r"not an rlx agent plugin|no agent called"):
             launch.resume("run", ["steps=99"])
+    write("run/evil.py", "import os; os.mkdir('pwned')")
+    use_working_directory()
+    for part in ({"env": config["env"] | {"id": "run.evil:X-v0"}}, {"memory": {"_target_": "run.evil.X"}}):
+        run.write_config(config | part)
+        with pytest.raises(InputError, match="--trust"):
+            launch.resume("run", ["steps=99"])
     run.config_file.write_text(yaml.safe_dump(config) + "x: !!python/object/apply:os.mkdir [pwned]")
     with pytest.raises(InputError, match="cannot be read"):
         launch.resume("run", ["steps=99"])
     run.write_config(
         config | {"tracking": config["tracking"] | {"enabled": True, "uri": "http://127.0.0.1:1/x"}}
     )
+    launch.resume("run", ["tracking.enabled=false"])
     with pytest.raises(InputError, match="would get your MLflow credentials"):
-        launch.resume("run", ["steps=99"])
+        launch.resume("run", ["steps=99", "tracking.enabled=true"])
     run.write_config(config)
     for checkpoint in Checkpoints(run.checkpoints).all():
         (checkpoint.path / "weights.safetensors").write_bytes(pickle.dumps(Payload()))

@@ -79,7 +79,9 @@ def test_extending_works_the_schedules_out_again_and_says_so():
 
 
 def test_an_env_that_cannot_be_restored_starts_a_new_episode():
-    run = resume(train("ppo", "env.id=odd_envs:Drifting-v0"), "steps=96")
+    run = resume(train("dqn", "env.id=odd_envs:Drifting-v0"), "steps=96")
+    rows = Checkpoints(run.checkpoints).latest_state()[1]["learner"]["memory"]["rows"]
+    assert np.flatnonzero(rows["truncated"])[11:14].tolist() == [59, 63, 68]
     assert "1 of its 1 copies start a new episode" in run.log_file.read_text()
     assert run.summary()["resumes"][0]["restarted_envs"] == [0]
 
@@ -111,6 +113,10 @@ def test_what_resume_refuses():
         resume(run, "steps=99")
     with pytest.raises(InputError, match="Continue it with `rlx resume`"):
         train("ppo", "run_dir=run")
+    for file in run.checkpoints.rglob("state.*"):
+        file.unlink()
+    with pytest.raises(InputError, match="lost their state files"):
+        resume(run, "steps=99")
     run.summary_file.write_text(json.dumps(run.summary() | {"format": 99}))
     with pytest.raises(InputError, match="newer rlx"):
         resume(run)

@@ -1,5 +1,6 @@
-import os
+import contextlib
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,18 +11,14 @@ import mlflow
 import numpy as np
 import psutil
 import pytest
-from helpers import PROBES, command, onnx_actions, rlx, small, train
+from helpers import PROBES, all_runs, client, command, onnx_actions, processes_here, rlx, small, train
 
 from rlx.app import launch
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
-from rlx.io.tracking import database_uri
+from rlx.io.tracking import Tracker, database_uri
 
 TRACKED = "tracking.enabled=true"
-
-
-def client():
-    return mlflow.MlflowClient(database_uri(Path("outputs")))
 
 
 def test_a_run_is_mirrored_and_stays_one_run_when_extended(monkeypatch):
@@ -56,12 +53,7 @@ def test_a_run_is_mirrored_and_stays_one_run_when_extended(monkeypatch):
 def test_a_killed_run_logs_no_step_twice():
     settings = f"env.id={PROBES}:Match-v0", TRACKED, "steps=160", "checkpoint.every=64", "run_dir=run"
     rlx("train", *small("ppo", *settings), code=-9, env={"RLX_PROBE_SIGNAL": "KILL:120"})
-    mirrors = [
-        p
-        for p in psutil.process_iter(["cmdline", "cwd"])
-        if p.info["cwd"] == str(Path.cwd()) and p.pid != os.getpid()
-    ]
-    assert not psutil.wait_procs(mirrors, timeout=120)[1]
+    assert not psutil.wait_procs(processes_here(), timeout=120)[1]
     run_id = RunFolder.find("run").summary()["mlflow_run_id"]
     assert client().get_run(run_id).info.status == "KILLED"
     assert launch.resume("run", []).summary()["mlflow_run_id"] == run_id
@@ -79,6 +71,25 @@ def test_a_server_that_is_down_stops_nothing_and_its_password_is_kept_nowhere():
     assert RunFolder.find("run").summary()["status"] == "finished"
     assert "hunter2" not in output
     assert not [path for path in Path().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert "Not sent" in rlx("sync", code=1)
+
+    for _ in range(2):
+        rlx("sync", "--uri", database_uri(Path("outputs")))
+    [record] = all_runs(client())
+    assert (record.info.status, len(record.outputs.model_outputs)) == ("FINISHED", 1)
+    for key, count in (("loss/value", 4), ("eval_return_mean", 1)):
+        assert len(client().get_metric_history(record.info.run_id, key)) == count
+
+
+def test_sync_follows_a_moved_outputs_folder():
+    before = train("ppo", TRACKED).summary()["mlflow_run_id"]
+    Path("new place").mkdir()
+    Path("outputs").rename("new place/outputs")
+    rlx("sync", cwd="new place")
+    store = client("new place/outputs")
+    assert [record.info.run_id for record in all_runs(store)] == [before]
+    assert {artifact.path for artifact in store.list_artifacts(before)} == {"config.yaml", "summary.json"}
+    assert not Path("outputs").exists()
 
 
 @pytest.mark.parametrize(
@@ -94,6 +105,37 @@ def test_redaction(uri, shown):
     assert redact({"a": [f"see {uri} now"]}) == {"a": [f"see {shown} now"]}
 
 
+@pytest.mark.slow
+def test_eight_runs_that_start_on_a_new_database_are_all_tracked():
+    first = train("ppo", "run_dir=run0")
+    with contextlib.ExitStack() as stack:
+        for number in range(8):
+            run = RunFolder(Path(shutil.copytree(first.path, f"copy{number}")))
+            run.update_summary(id=f"id{number}")
+            stack.enter_context(Tracker(print)).follow(run.path, database_uri(Path("outputs")))
+    assert [record.info.status for record in all_runs(client())] == ["FINISHED"] * 8
+
+
+@pytest.mark.slow
+def test_a_server_that_comes_up_partway_gets_the_whole_record():
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    run = train("ppo", TRACKED, "run_dir=run", "tracking.uri=sqlite:///other.db")
+    run.update_summary(status="running")
+    with Tracker(print) as tracker:
+        tracker.follow(run.path, f"http://127.0.0.1:{port}")
+        train("ppo", TRACKED)
+        ui = subprocess.Popen(command("ui", "--port", port), stdout=subprocess.PIPE, text=True)
+        next(line for line in ui.stdout if line.startswith("http"))
+        run.update_summary(status="finished")
+    ui.terminate()
+    ui.communicate()
+    run_id = run.summary()["mlflow_run_id"]
+    assert client().get_run(run_id).info.status == "FINISHED"
+    assert len(client().get_metric_history(run_id, "loss/value")) == 4
+
+
+@pytest.mark.slow
 def test_the_ui_serves_on_loopback_takes_runs_and_stops_cleanly():
     train("ppo", TRACKED)
     with psutil.Popen(command("ui"), stdout=subprocess.PIPE, text=True) as ui:

@@ -28,7 +28,7 @@ _LEARNING_WRAPPERS = {
 def _make(arguments: dict[str, Any]) -> gym.Env:
     name = arguments["id"]
     try:
-        env = gym.make(**{"disable_env_checker": True} | arguments)
+        env = gym.make(**arguments)
     except Exception as error:
         cause = str(error) if isinstance(error, gym.error.Error) else describe(error)
         if isinstance(error, gym.error.NameNotFound) and ":" not in name:
@@ -81,6 +81,7 @@ class Copies:
         self.actions = Layout(first.action_space, "action")
         # An env can carry state from one episode to the next by having these two methods.
         self._carries = all(hasattr(first.unwrapped, name) for name in ("state_dict", "load_state_dict"))
+        self._first_carried = [self._carried(env) for env in self.envs]
         self._episodes = [_Episode(0, None)] * count
         self._returns = np.zeros(count)
         self._latest: list[Any] = [None] * count
@@ -89,14 +90,22 @@ class Copies:
         spec = self.envs[0].spec
         return self.observations, self.actions, spec.max_episode_steps if spec else None
 
+    def _carried(self, env: gym.Env) -> Any:
+        return copy.deepcopy(capture(env.unwrapped)) if self._carries else None
+
+    def _carry_in(self, index: int, carried: Any) -> None:
+        if self._carries and carried is not None:
+            self.envs[index].unwrapped.load_state_dict(copy.deepcopy(carried))  # type: ignore[attr-defined]
+
     def _begin(self, index: int, seed: int) -> None:
         env = self.envs[index]
-        carried = copy.deepcopy(capture(env.unwrapped)) if self._carries else None
-        self._episodes[index], self._returns[index] = _Episode(seed, carried), 0.0
+        self._episodes[index], self._returns[index] = _Episode(seed, self._carried(env)), 0.0
         self._latest[index], _ = env.reset(seed=seed)
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
         for index, seed in enumerate(seeds):
+            # So that an evaluation does not depend on those before it.
+            self._carry_in(index, self._first_carried[index])
             self._begin(index, seed)
         return self.observations.stack(self._latest)
 
@@ -147,9 +156,8 @@ class Copies:
         return self.observations.stack(self._latest), exact
 
     def _replay(self, index: int, saved: dict[str, Any]) -> bool:
-        env: Any = self.envs[index]
-        if self._carries and saved["carried"] is not None:
-            env.unwrapped.load_state_dict(saved["carried"])
+        env = self.envs[index]
+        self._carry_in(index, saved["carried"])
         actions = self.actions.unstack(saved["actions"])
         if len(actions) >= MAX_REPLAYED_STEPS:
             return False

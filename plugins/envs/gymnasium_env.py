@@ -28,7 +28,8 @@ class Gymnasium(Env):
 
     def __init__(self, config: GymnasiumConfig) -> None:
         super().__init__(config)
-        make = {"id": config.id, "max_episode_steps": config.max_episode_steps} | config.kwargs
+        make = {"id": config.id, "max_episode_steps": config.max_episode_steps, "disable_env_checker": True}
+        make |= config.kwargs
         self.copies: Copies | Workers
         if config.workers:
             self.copies = Workers(make, config.num_envs, config.workers, config.timeout)

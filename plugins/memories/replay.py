@@ -82,6 +82,13 @@ class Replay(Memory):
         }
         return batch | {"reward": self.rows["reward"][places] * inside, "steps": steps.astype(np.float32)}
 
+    def cut_episodes(self, copies: list[int]) -> None:
+        if self.added:
+            self.rows["truncated"][(self.added - self.envs + np.array(copies, int)) % self.capacity] = True
+
+    def full_bytes(self) -> int:
+        return sum(values.nbytes for values in self.rows.values())
+
     def state_dict(self) -> dict[str, Any]:
         filled = {name: values[: self.added] for name, values in self.rows.items()}
         return {"rng": self.rng.bit_generator.state, "added": self.added, "rows": filled}

@@ -23,6 +23,9 @@ class Rollout(Memory):
         self.rows = {name: values.reshape(-1, *values.shape[2:]).copy() for name, values in chunk.items()}
 
     def batches(self, count: int) -> Iterator[Arrays]:
+        if self.spec.batch_size == len(self.rows["reward"]):  # One batch is the same in any order.
+            yield from itertools.repeat(self.rows, count)
+            return
         for picked in itertools.islice(self._passes(), count):
             yield {name: values.take(picked, 0) for name, values in self.rows.items()}
 

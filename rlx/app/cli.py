@@ -32,6 +32,12 @@ ConfigDir = Annotated[
 ]
 ConfigName = Annotated[str, typer.Option("--config-name", "-cn", help="Another primary config.")]
 
+Gpus = Annotated[str | None, typer.Option(metavar="0,1", help="A sweep's GPUs. By default, all.")]
+PerGpu = Annotated[int | None, typer.Option(min=1, help="A sweep's jobs on each GPU at a time.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="A sweep's jobs at a time. By default, one a core.")]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop a sweep's job after this long.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="List a sweep's jobs, and run none.")]
+
 
 class Shown(enum.StrEnum):
     job = "job"
@@ -73,6 +79,12 @@ def train(
         str | None, typer.Option("--package", "-p", help="With --cfg: only this part.")
     ] = None,
     info: Annotated[bool, typer.Option("--info", help="Print how Hydra composes the config.")] = False,
+    multirun: Annotated[bool, typer.Option("--multirun", "-m", help="Do as `rlx sweep` does.")] = False,
+    gpus: Gpus = None,
+    per_gpu: PerGpu = None,
+    jobs: Jobs = None,
+    timeout: Timeout = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Train an agent, then score it and export it. By default, PPO on CartPole-v1.
 
@@ -81,6 +93,10 @@ def train(
     rlx train agent=dqn env.id=Acrobot-v1 steps=1e5
     rlx train env.id=my_envs:Tank-v0
     """
+    if multirun:
+        return sweep(overrides, config_dir, config_name, gpus, per_gpu, jobs, timeout, dry_run or bool(cfg))
+    if gpus or per_gpu or jobs or timeout or dry_run:
+        raise typer.BadParameter("--gpus, --per-gpu, --jobs, --timeout and --dry-run belong to `rlx sweep`.")
     from rlx.app import compose, launch, plan
 
     _use_working_directory()
@@ -94,6 +110,67 @@ def train(
         plan.check(compose.compose(arguments, config_dir, config_name).config, quick=True)
     else:
         compose.run_hydra(arguments, launch.train, config_dir, config_name)
+
+
+@app.command()
+def sweep(
+    overrides: Overrides = None,
+    config_dir: ConfigDir = None,
+    config_name: ConfigName = "config",
+    gpus: Gpus = None,
+    per_gpu: PerGpu = None,
+    jobs: Jobs = None,
+    timeout: Timeout = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Run a grid or a search over GPUs and cores, and compare the results.
+
+    \b
+    rlx sweep agent=ppo,dqn 'seed=range(5)'
+    rlx sweep search=tpe search.trials=50 'agent.lr=tag(log,interval(1e-5,1e-2))'
+    """
+    from rlx.app import compose
+    from rlx.app.overrides import quoted
+
+    _use_working_directory()
+    arguments = overrides or []
+    options = {"gpus": gpus and quoted(gpus), "per_gpu": per_gpu, "jobs": jobs, "timeout": timeout}
+    slots = [f"hydra.launcher.{key}={value}" for key, value in options.items() if value is not None]
+    if slots and any(
+        each.startswith("hydra/launcher=") and not each.endswith("=slots") for each in arguments
+    ):
+        raise typer.BadParameter("--gpus, --per-gpu, --jobs and --timeout are for the default launcher.")
+    arguments += [*slots, *["hydra.sweeper.dry_run=true"] * dry_run]
+    compose.run_hydra(arguments, print, config_dir, config_name, ["--multirun"])
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="SWEEP_OR_RUN...", help="Or any folder above them.")],
+    metric: Annotated[str | None, typer.Option(help="By default, the runs' own eval.metric.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write the table here.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report here.")] = None,
+) -> None:
+    """Group runs by their settings, and say which group is better."""
+    from rlx.app.compare import command
+
+    command.compare(runs, metric, as_json, csv, html)
+
+
+@app.command()
+def sync(
+    runs: Annotated[
+        list[str] | None, typer.Argument(metavar="[SWEEP_OR_RUN]...", help="By default, all.")
+    ] = None,
+    uri: Annotated[str | None, typer.Option(help="A tracking URI other than the runs' own.")] = None,
+) -> None:
+    """Send run folders to MLflow. Nothing is sent twice."""
+    from rlx.app import sync
+    from rlx.app.display import Display
+
+    with Display.open() as display:
+        sync.sync(runs or [], uri, display)
 
 
 @app.command()
@@ -139,7 +216,7 @@ def evaluate(
         scores = loaded.score(stochastic)
         result = policies.report(loaded, scores)
     if as_json:
-        print(json.dumps({"run": str(stored.folder.path)} | result | {"returns": scores.values["return"]}))
+        print(json.dumps({"run": str(stored.folder.path)} | result | {"returns": scores.returns}))
     else:
         print(score_line(result))
         for name, mean in result["eval_means"].items():

@@ -4,19 +4,23 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, cast
 from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
+from hydra_plugins.rlx_sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlx.app import config_files, overrides
-from rlx.core.errors import InputError
+from rlx.core.errors import InputError, suggest
 from rlx.io.redaction import redact
+
+SWEEP_KEYS = ("search", "sweep_dir")
+"""They belong to a sweep, and not to its jobs."""
 
 
 @dataclass(frozen=True)
@@ -27,28 +31,33 @@ class Composed:
     """The files of Hydra's usual `.hydra` folder, by name."""
 
 
-def _plain(config: Any, resolve: bool) -> Any:
+def plain(config: Any, resolve: bool) -> Any:
     return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve, enum_to_str=True)
 
 
-def _composed(config: DictConfig, given: Sequence[str]) -> Composed:
+def from_hydra(config: DictConfig, given: Sequence[str] | None = None) -> Composed:
+    """The job that Hydra is running now."""
     settings = cast(DictConfig, HydraConfig.get())
-    resolved = _plain(config, resolve=True)
+    resolved = {key: value for key, value in plain(config, resolve=True).items() if key not in SWEEP_KEYS}
     if settings.run.dir != "." and not resolved.get("run_dir"):
         resolved["run_dir"] = settings.runtime.output_dir
-    record = {
-        "config": _plain(config, False),
-        "hydra": {"hydra": _plain(settings, False)},
-        "overrides": list(given),
-    }
-    return Composed(resolved, record)
+    record = {"config": plain(config, False), "hydra": {"hydra": plain(settings, False)}}
+    return Composed(
+        resolved, record | {"overrides": list(settings.overrides.task if given is None else given)}
+    )
 
 
-def _as_input_error(error: Exception, folders: list[Path]) -> InputError:
+def _as_input_error(error: Exception) -> InputError:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, option = error.missing_cfg_file.rpartition("/")
-        if config_files.options(folders, group):
-            return overrides.missing_option(group or "config", option, folders)
+        if group == "hydra/launcher" and option.startswith(("joblib", "submitit")):
+            return InputError(
+                f"Install that launcher first: pip install hydra-{option.partition('_')[0]}-launcher"
+            )
+        if choices := error.options or list(config_files.options(group)):
+            return InputError(
+                f"There is no {group or 'config'} called '{option}'. {suggest(option, choices)}"
+            )
     cause: BaseException | None = error
     while cause and not isinstance(cause, InputError):
         cause = cause.__cause__ or cause.__context__
@@ -66,23 +75,23 @@ def run_hydra(
     config_name: str = "config",
     flags: Sequence[str] = (),
 ) -> None:
-    """Compose the config and give it to `task`, or do what Hydra's `flags`, such as `--cfg job`, ask."""
-    folders = config_files.use(config_dir)
+    """Compose the config and give it to `task`, or do what Hydra's `flags`, such as `--multirun`, ask."""
     config_name = config_name.removesuffix(".yaml")
-    parsed = overrides.parse(arguments)
-    for override in parsed:
-        if override.is_sweep_override():
-            raise InputError(
-                f"'{redact(override.input_line)}' has several values. Give one, or put a list in [brackets] "
-                "and text in quotes."
-            )
-    lines = overrides.for_hydra(parsed, folders, config_name)
+    sweeping = "--multirun" in flags or any(
+        argument.lstrip("+").startswith("search=") for argument in arguments
+    )
+    parsed = overrides.parse(arguments, sweeping)
+    config_files.use(config_dir, overrides.experiment_file(parsed))
+    Plugins.instance().register(Sweeper)  # Hydra's own scan misses it in an editable install.
+    lines = overrides.for_hydra(parsed, config_name)
     failures: list[Exception] = []
 
     @hydra.main(config_path="pkg://rlx.conf", config_name=config_name, version_base="1.3")
     def job(config: DictConfig) -> None:
         try:
-            task(_composed(config, arguments))
+            if not flags and (config.get("sweep_dir") or config.get("search")):
+                raise InputError("sweep_dir and search.* belong to a sweep: use `rlx sweep`, and search=tpe.")
+            task(from_hydra(config, arguments))
         except Exception as error:
             # Hydra would print the overrides, passwords and all, before raising it.
             failures.append(error)
@@ -97,10 +106,11 @@ def run_hydra(
             if failures:
                 raise failures[0]
         except (HydraException, OmegaConfBaseException) as error:
-            raise _as_input_error(error, folders) from error
+            raise _as_input_error(error) from error
 
 
 def compose(arguments: Sequence[str], config_dir: str | None = None, config_name: str = "config") -> Composed:
+    """One run's config, even from a file that describes a sweep."""
     results: list[Composed] = []
-    run_hydra(arguments, results.append, config_dir, config_name)
+    run_hydra([*arguments, "hydra.mode=RUN"], results.append, config_dir, config_name, ["--run"])
     return results[0]

@@ -17,6 +17,7 @@ from rlx.core.registry import KINDS
 from rlx.io.own_code import is_rlx_checkout
 
 BUILT_IN = Path(rlx.conf.__file__).parent
+GIVEN_FILE = "given_file"
 _SUFFIXES = (".yaml", ".yml")
 _MOST_BYTES = 1 << 20
 _MOST_VALUES = 50_000
@@ -105,30 +106,52 @@ class OwnSource(ConfigSource):
         return {ObjectType.GROUP: groups, ObjectType.CONFIG: configs, None: groups + configs}[results_filter]
 
 
+class GivenFile(OwnSource):
+    """One experiment file, anywhere."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "given"
+
+    def _file(self, config_path: str) -> Path | None:
+        return Path(self.path) if config_path.removesuffix(".yaml") == f"experiment/{GIVEN_FILE}" else None
+
+    def available(self) -> bool:
+        return True
+
+
 class OwnFolders(SearchPathPlugin):
     """Puts the user's folders first, so that a file of theirs replaces ours of the same name."""
 
     folders: ClassVar[list[Path]] = []
+    given_file: ClassVar[Path | None] = None
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         for folder in reversed(self.folders):
             search_path.prepend("own", f"own://{folder}")
+        if self.given_file:
+            search_path.prepend("own", f"given://{self.given_file.absolute()}")
 
 
-def use(config_dir: str | None) -> list[Path]:
-    """Search `--config-dir`, then `./conf`, then the built-in configs. Gives those folders."""
+def use(config_dir: str | None, given_file: Path | None = None) -> None:
+    """Search `--config-dir`, then `./conf`, then the built-in configs."""
     if config_dir is not None and not Path(config_dir).is_dir():
         raise InputError(f"--config-dir {config_dir} is not a folder.")
     folders = [Path(config_dir)] if config_dir else []
     if Path("conf").is_dir() and not is_rlx_checkout(Path.cwd()):
         folders.append(Path("conf"))
-    OwnFolders.folders = [folder.absolute() for folder in folders]
-    Plugins.instance().register(OwnSource)
-    Plugins.instance().register(OwnFolders)
-    return [*OwnFolders.folders, BUILT_IN]
+    OwnFolders.folders, OwnFolders.given_file = [folder.absolute() for folder in folders], given_file
+    for plugin in (OwnSource, GivenFile, OwnFolders):
+        Plugins.instance().register(plugin)
 
 
-def options(folders: list[Path], group: str) -> dict[str, Path]:
+def is_group(key: str) -> bool:
+    folders = (*OwnFolders.folders, BUILT_IN)
+    return not key.startswith("hydra") and any((folder / key).is_dir() for folder in folders)
+
+
+def options(group: str) -> dict[str, Path]:
     """A group's config files by name."""
-    files = (file for folder in reversed(folders) for file in sorted((folder / group).glob("*")))
+    folders = (BUILT_IN, *reversed(OwnFolders.folders))
+    files = (file for folder in folders for file in sorted((folder / group).glob("*")))
     return {file.stem: file for file in files if file.suffix in _SUFFIXES}

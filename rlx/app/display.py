@@ -8,7 +8,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from rich.console import Console
+from rich.live import Live
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+from rich.table import Table
 
 from rlx.io.redaction import redact
 
@@ -60,8 +62,9 @@ class Display:
 
     def __init__(self, screen: Console, level: str) -> None:
         self.screen = screen
-        self._live = screen.is_terminal and level in ("debug", "info")
+        self.live = screen.is_terminal and level in ("debug", "info")
         self._bar: Progress | None = None
+        self._table: Live | None = None
         self._training = False
         self._shown_at = 0.0
 
@@ -76,9 +79,18 @@ class Display:
                 display.clear()
 
     def clear(self) -> None:
-        if self._bar:
-            self._bar.stop()
-        self._bar, self._training = None, False
+        for shown in (self._bar, self._table):
+            if shown:
+                shown.stop()
+        self._bar, self._table, self._training = None, None, False
+
+    def show(self, table: Table) -> None:
+        """Keep a table below the lines that are printed."""
+        if self._table is None:
+            self.clear()
+            self._table = Live(console=self.screen, transient=True, auto_refresh=False)
+            self._table.start()
+        self._table.update(table, refresh=True)
 
     def _start(self, training: bool, text: str) -> Progress:
         self.clear()
@@ -93,18 +105,18 @@ class Display:
 
     def phase(self, text: str) -> None:
         """Say what is being waited for."""
-        log.info("%s...", text, extra={"file_only": self._live})
-        if self._live:
+        log.info("%s...", text, extra={"file_only": self.live})
+        if self.live:
             self._start(False, text)
 
     def due(self) -> bool:
-        return time.monotonic() - self._shown_at > (_BAR_SECONDS if self._live else _PLAIN_SECONDS)
+        return time.monotonic() - self._shown_at > (_BAR_SECONDS if self.live else _PLAIN_SECONDS)
 
     def progress(self, share: float, step: int, mean_return: float | None, speed: float, left: float) -> None:
         self._shown_at = time.monotonic()
         score = "-" if mean_return is None else f"{mean_return:,.1f}"
         text = f"step {step:,}  return {score}  {speed:,.0f} steps/s  {timedelta(seconds=round(left))} left"
-        if self._live:
+        if self.live:
             bar = self._bar if self._bar and self._training else self._start(True, text)
             bar.update(bar.task_ids[0], completed=share, description=text, refresh=True)
         else:

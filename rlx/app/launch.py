@@ -33,12 +33,20 @@ def _tracked(config: TrackingConfig, wanted: bool, display: Display) -> Iterator
         yield lambda folder: tracker.follow(folder.path, tracking.choose_uri(config.uri, folder.path))
 
 
+def _longer(folder: RunFolder) -> str:
+    """The overrides that would double a finished run."""
+    config = folder.config()
+    ends = {"episodes": config["episodes"], "stop.return": config["stop"]["return"]}
+    lifted = (f"{key}=null" for key, value in ends.items() if value is not None)
+    return " ".join([f"steps={2 * folder.summary()['steps']}", *lifted])
+
+
 def _say_what_next(folder: RunFolder, config: TrackingConfig, display: Display) -> None:
     summary, where = folder.summary(), shlex.quote(str(folder.path))
     display.clear()
     if summary["status"] == "finished":
         log.info("\n%s\nRun folder: %s\nNext:", score_line(summary), folder.path)
-        more = f"rlx resume {where} steps={2 * summary['steps']}"
+        more = f"rlx resume {where} {_longer(folder)}"
         for command in (f"rlx eval {where}", more, *["rlx ui"] * config.enabled):
             log.info("  %s", command)
 
@@ -89,7 +97,7 @@ def resume(name: str, arguments: Sequence[str], force: bool = False, trust: bool
     config = run.plan(quick=True).run.tracking
     if run.summary["status"] == "finished" and not arguments:
         steps = run.summary["steps"]
-        print(f"This run finished at step {steps:,}. To train on, add steps={2 * steps} or the like.")
+        print(f"This run finished at step {steps:,}. To train on, add {_longer(run.folder)} or the like.")
         return run.folder
     if run.changed_code and not force:
         raise InputError(

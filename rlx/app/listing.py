@@ -7,17 +7,18 @@ from rlx.app.display import console
 from rlx.core import registry
 from rlx.core.errors import InputError, suggest
 
-_GROUPS = (*registry.KINDS, "experiment")
+_GROUPS = (*registry.KINDS, "experiment", "search")
 
 
 def show(wanted: str | None) -> None:
     singular = wanted and wanted.lower().replace("memories", "memory").removesuffix("s")
     if wanted and singular not in _GROUPS:
         raise InputError(f"There is nothing called '{wanted}' to list. {suggest(wanted, _GROUPS)}")
-    folders, screen = config_files.use(None), console()
+    config_files.use(None)
+    screen = console()
     for group in [singular] if singular else _GROUPS:
         plugins = registry.available(group) if group in registry.KINDS else {}
-        files = config_files.options(folders, group)
+        files = config_files.options(group)
         table = Table(f"{group}=", "from", "", box=None, padding=(0, 2, 0, 0))
         for name in sorted(files.keys() | plugins.keys()):
             if name in plugins:

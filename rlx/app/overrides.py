@@ -10,44 +10,81 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rlx.app import config_files
-from rlx.core.errors import InputError, suggest
+from rlx.core.errors import InputError
 from rlx.io.redaction import redact
 
 DEFAULT_PRESET = "ppo_cartpole"
 # These take any text, which Hydra's grammar would want in quotes.
-_TEXT_KEYS = ("name", "run_dir", "init_from", "tracking.uri", "tracking.experiment", "hydra.run.dir")
+_TEXT_KEYS = ("name", "run_dir", "sweep_dir", "init_from", "tracking.uri", "tracking.experiment")
 _TASK_KEYS = {"env", "env.id", "agent", "experiment"}
+_YAML = (".yaml", ".yml")
 
 
-def _quote_text(argument: str) -> str:
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _quote_text(argument: str, sweeping: bool) -> str:
     key, _, value = argument.partition("=")
     name = key.lstrip("+")
     text = name in _TEXT_KEYS or name.startswith("tracking.tags.")
-    if not text or value in ("", "null") or value[0] in "'\"":
-        return argument
-    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+    text |= name == "experiment" and value.endswith(_YAML) and Path(value).is_file()
+    several = sweeping and name == "init_from" and not Path(value).exists() and "," in value
+    return (
+        argument
+        if several or not text or value in ("", "null") or value[0] in "'\""
+        else f"{key}={quoted(value)}"
+    )
 
 
-def parse(arguments: Sequence[str]) -> list[Override]:
+def parse(arguments: Sequence[str], sweeping: bool = False) -> list[Override]:
     parser, parsed = OverridesParser.create(), []
     for argument in arguments:
-        if "=" not in argument and not argument.startswith("~"):
+        key = argument.partition("=")[0]
+        if key == argument and not argument.startswith("~"):
             raise InputError(
                 f"'{argument}' is not an option or an override. Overrides are written key=value."
             )
         try:
-            parsed += parser.parse_overrides([_quote_text(argument)])
+            parsed += parser.parse_overrides([_quote_text(argument, sweeping)])
         except HydraException as error:
-            key = argument.partition("=")[0]
             raise InputError(
                 f"'{redact(argument)}' cannot be read: {redact(str(error).splitlines()[0])}. "
                 f"Text with special characters needs quotes inside the argument: \"{key}='...'\"."
             ) from error
+        if parsed[-1].is_sweep_override() and not sweeping:
+            raise InputError(
+                f"'{redact(argument)}' has several values. Use `rlx sweep` to run each, or put a list in "
+                "[brackets] and text in quotes."
+            )
     return parsed
 
 
-def _own_config_sets_task(folders: list[Path]) -> bool:
-    if not (file := config_files.options(folders[:-1], "").get("config")):
+def experiment_file(overrides: Sequence[Override]) -> Path | None:
+    """The file that `experiment=some/where.yaml` names."""
+    for override in overrides:
+        value = override.value() if override.key_or_group == "experiment" else None
+        if isinstance(value, str) and value.endswith(_YAML) and Path(value).is_file():
+            return Path(value)
+    return None
+
+
+def hydra_line(override: Override) -> str:
+    key, line = override.key_or_group, override.input_line or ""
+    if experiment_file([override]):
+        return f"experiment={config_files.GIVEN_FILE}"
+    if config_files.is_group(key):
+        # Hydra's habit is `+experiment=...`, for a group that has no default.
+        return line.lstrip("+") if key in (*_TASK_KEYS, "search") and not override.package else line
+    if key == "hydra/sweeper":
+        raise InputError("rlx brings its own sweeper. For a search, use search=tpe.")
+    # Any key may be set without a `+`: our own check names a wrong one, and offers the right one.
+    return line if override.is_delete() or key.startswith("hydra") else "++" + line.lstrip("+")
+
+
+def _own_config_sets_task() -> bool:
+    file = config_files.options("")["config"]
+    if file.parent == config_files.BUILT_IN:
         return False
     _, content = config_files.read(file)
     chosen = [
@@ -57,31 +94,15 @@ def _own_config_sets_task(folders: list[Path]) -> bool:
     return bool(groups & _TASK_KEYS) or "id" in (content.get("env") or {})
 
 
-def for_hydra(overrides: Sequence[Override], folders: list[Path], primary: str) -> list[str]:
+def for_hydra(overrides: Sequence[Override], primary: str) -> list[str]:
     """The overrides, with what they imply."""
     keys = {override.key_or_group for override in overrides}
-    lines = []
-    if primary == "config" and not keys & _TASK_KEYS and not _own_config_sets_task(folders):
-        lines.append(f"experiment@_global_={DEFAULT_PRESET}")
+    implied = []
+    if primary == "config" and not keys & _TASK_KEYS and not _own_config_sets_task():
+        implied.append(f"experiment@_global_={DEFAULT_PRESET}")
     if "episodes" in keys and "steps" not in keys:
-        lines.append("steps=null")
-    for override in overrides:
-        key, line = override.key_or_group, override.input_line or ""
-        if any((folder / key).is_dir() for folder in folders):
-            # Hydra's habit is `+experiment=...`, for a group that has no default.
-            lines.append(line.lstrip("+") if key in _TASK_KEYS and not override.package else line)
-        elif override.is_delete() or key.startswith("hydra"):
-            lines.append(line)
-        else:
-            # Any key may be set without a `+`: our own check names a wrong one, and offers the right one.
-            lines.append("++" + line.lstrip("+"))
-    return lines
-
-
-def missing_option(group: str, option: str, folders: list[Path]) -> InputError:
-    return InputError(
-        f"There is no {group} called '{option}'. {suggest(option, config_files.options(folders, group))}"
-    )
+        implied.append("steps=null")
+    return [*implied, *map(hydra_line, overrides)]
 
 
 def apply(
@@ -91,7 +112,7 @@ def apply(
     config = copy.deepcopy(config)
     for override in parse(arguments):
         key = override.key_or_group
-        if override.is_sweep_override() or not any(f"{key}.".startswith(f"{name}.") for name in allowed):
+        if not any(f"{key}.".startswith(f"{name}.") for name in allowed):
             raise InputError(f"'{key}' cannot be changed here. {refusal} What can: {', '.join(allowed)}.")
         *parents, last = key.split(".")
         node = config

@@ -6,6 +6,7 @@ statements that the config class depends on are run. A real check follows once t
 
 import ast
 import contextlib
+import functools
 
 from rlx.core import registry
 
@@ -45,6 +46,7 @@ def _needed(tree: ast.Module, names: set[str]) -> list[ast.stmt]:
     return kept
 
 
+@functools.cache
 def config_class(target: str) -> type | None:
     """A copy of the config class of the plugin called `target`, if its file makes that plain."""
     found = []

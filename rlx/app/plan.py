@@ -4,8 +4,9 @@ import dataclasses
 import functools
 import sys
 import typing
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -17,6 +18,8 @@ from rlx.core.registry import KINDS, Choice
 from rlx.core.settings import Settings, settings
 from rlx.engine.config import LoopConfig
 from rlx.io.redaction import redact
+
+T = TypeVar("T")
 
 
 @settings
@@ -52,7 +55,7 @@ class Plan:
         return _dump(self.run) | {c.kind: {"_target_": c.target} | _dump(c.config) for c in choices}
 
 
-_adapter = functools.cache(TypeAdapter)
+_adapter: Callable[[type], TypeAdapter] = functools.cache(TypeAdapter)
 
 
 def _dump(config: Any) -> dict[str, Any]:
@@ -74,16 +77,20 @@ def _explain(error: ValidationError, cls: type, values: Any, prefix: list[str]) 
     for problem in error.errors():
         # A location also names the branches of unions; the key is the part that exists in the config.
         path, node = [], values
+        part: Any
         for part in problem["loc"]:
             if (isinstance(node, dict) and part in node) or (
                 isinstance(node, list) and isinstance(part, int)
             ):
                 path.append(part)
-                node = node[part] if isinstance(node, dict) or part < len(node) else None  # type: ignore[operator]
+                node = node[part] if isinstance(node, dict) or part < len(node) else None
         key = ".".join(map(str, [*prefix, *path]))
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "unexpected_keyword_argument":
-            others = [*_keys(cls, path[:-1]), *(() if prefix or path[:-1] else (*KINDS, "experiment"))]
+            others = [
+                *_keys(cls, path[:-1]),
+                *(() if prefix or path[:-1] else (*KINDS, "experiment", "search", "sweep_dir")),
+            ]
             parent = key.removesuffix(str(path[-1]))
             hint = (
                 suggest(str(path[-1]), others).replace("mean '", f"mean '{parent}")
@@ -111,6 +118,15 @@ def _validate(cls: type, values: Any, prefix: list[str], problems: list[str]) ->
     except ValidationError as error:
         problems += _explain(error, cls, values, prefix)
         return None
+
+
+def checked(cls: type[T], values: Any, name: str) -> T:
+    """The part of a config that is called `name`, as an instance of `cls`."""
+    problems: list[str] = []
+    config = _validate(cls, values, [name], problems)
+    if problems:
+        raise InputError("\n".join(problems))
+    return config
 
 
 def _schedule_problems(config: AgentConfig) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from rlx.app.plan import Plan
 from rlx.app.stored import Stored, describe_spaces
+from rlx.core.cores import usable_cores
 from rlx.core.env import Env
 from rlx.core.errors import InputError
 from rlx.engine import hardware
@@ -85,17 +86,17 @@ def opened(run: Stored, which: str | None) -> Iterator[Loaded]:
         log.warning("%s changed since the run, and the current code is used.", ", ".join(run.changed_code))
     plan = run.plan()
     # The run's thread count gives the run's score to the last bit.
-    threads = min(run.summary["machine"]["threads"], hardware.usable_cores())
+    threads = min(run.summary["machine"]["threads"], usable_cores())
     with make_eval_env(plan) as env, hardware.tuned(threads):
         run.check_spaces(env)
         yield load(run.folder, plan, env, which)
 
 
 def report(loaded: Loaded, scores: Scores) -> dict[str, Any]:
-    returns = scores.values["return"]
+    returns = scores.returns
     return {
         "checkpoint": loaded.checkpoint.step,
-        "eval_return_mean": float(np.mean(returns)),
+        "eval_return_mean": scores.means()["return"],
         "eval_return_std": float(np.std(returns)),
         "eval_episodes": len(returns),
         "eval_seed": loaded.plan.run.eval.seed,

@@ -8,6 +8,7 @@ from rlx.app import overrides
 from rlx.app.plan import Plan, check
 from rlx.core.env import Env
 from rlx.core.errors import InputError
+from rlx.core.registry import KINDS
 from rlx.io import own_code
 from rlx.io.run_folder import RunFolder
 
@@ -52,6 +53,11 @@ def open_run(
 ) -> Stored:
     folder = RunFolder.find(name)
     config = overrides.apply(folder.config(), arguments, allowed, refusal)
+    if not trust:
+        parts = [part if isinstance(part := config.get(kind), dict) else {} for kind in KINDS]
+        named = [str(part.get("_target_")).rpartition(".")[0] for part in parts]
+        for module in (*named, *(str(part.get("id")).rpartition(":")[0] for part in parts)):
+            own_code.check_named_module(folder, module)
     return Stored(folder, folder.summary(), config, own_code.use_stored(folder, trust))
 
 

@@ -47,7 +47,7 @@ class Training:
             # On one thread, because orthogonal initialisation depends on how many there are.
             with hardware.tuned(1):
                 agent = make_agent(plan.agent, plan.network, env, self.layouts, config.seed)
-                work = update_work(agent, env)
+                self.work = work = update_work(agent, env)
             keeps_cpu = earlier and config.device == "auto" and earlier["device"] == "cpu"
             device = hardware.choose_device("cpu" if keeps_cpu else config.device, work)
             keeps_threads = earlier and config.threads == "auto"
@@ -78,9 +78,17 @@ class Training:
             found = evaluate(
                 self.trainer.agent.policy, self.eval_env, periodic_seeds(config), config.max_steps
             )
-            if metric not in found.values:
-                hint = suggest(metric, found.values)
+            if metric not in found.means():
+                hint = suggest(metric, found.means())
                 raise InputError(f"eval.metric={metric} is not in the env's info at an episode's end. {hint}")
+
+    def disk_bytes(self) -> int:
+        """About the most that the run's folder will hold."""
+        config = self.plan.run.checkpoint
+        weights = sum(tensor.nbytes for tensor in self.trainer.agent.state_dict().values())
+        resumable = 3 * weights + self.trainer.learner.memory.full_bytes()
+        # The best checkpoint, the policy and MLflow's copy of it; and the logs.
+        return (config.keep if config.every else 1) * resumable + 3 * weights + 300_000
 
     def _facts(self) -> dict[str, Any]:
         return {
@@ -90,11 +98,12 @@ class Training:
         }
 
     def _store_config(self, folder: RunFolder) -> None:
-        config = redact(self.plan.as_dict())
+        config = self.plan.as_dict()
+        config["tracking"] = redact(config["tracking"])
         config["env"]["image_layout"] = self.layouts or "auto"
         folder.write_config(config)
         own_code.store(folder, self.code)
-        if uri := config["tracking"]["uri"]:
+        if config["tracking"]["enabled"] and (uri := config["tracking"]["uri"]):
             own_code.trust(uri.encode())
 
     def start(
@@ -120,10 +129,16 @@ class Training:
             folder.update_summary(
                 **{"id": run_id, "started": datetime.now(UTC).isoformat(), "status": "running", "steps": 0},
                 **{"eval_return_mean": None, "checkpoint": None, "compiled": None, "train_seconds": 0.0},
-                **{"mlflow_run_id": None, "git_commit": provenance.git_commit(), "resumes": []},
+                **{
+                    "mlflow_run_id": None,
+                    "mlflow_complete": False,
+                    "git_commit": provenance.git_commit(),
+                    "resumes": [],
+                },
                 **self._facts() | {"spaces": describe_spaces(self.env)} | notes,
             )
-            folder.list_as_elsewhere()
+            if "swept" not in notes:  # A sweep lists its whole folder.
+                folder.list_as_elsewhere()
             with self._recording(folder):
                 self._announce()
                 self._accelerate(folder, plan.run.compile)
@@ -149,7 +164,12 @@ class Training:
 
         # The score and the policy on disk describe the run as it was, until it finishes again.
         folder.update_summary(
-            status="running", steps=step, eval_return_mean=None, checkpoint=None, error=None
+            status="running",
+            steps=step,
+            eval_return_mean=None,
+            checkpoint=None,
+            error=None,
+            mlflow_complete=False,
         )
         checkpoints.drop_after(step)
         folder.drop_metrics_after(trainer.at.settled_step)
@@ -230,8 +250,12 @@ class Training:
         trainer = self.trainer
         watcher = RunWatcher(folder, self.display, trainer.progress)
         with watcher.catching_signals():
-            if not trainer.run(Checkpoints(folder.checkpoints), watcher):
+            ended = trainer.run(Checkpoints(folder.checkpoints), watcher)
+        if not ended:
+            if not watcher.pruned:
                 raise KeyboardInterrupt
+            folder.update_summary(status="pruned")
+            return
         if trainer.solved:
             log.info("Reached stop.return at step %s.", f"{trainer.at.step:,}")
         self.display.phase("Scoring and exporting the policy")

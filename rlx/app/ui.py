@@ -66,6 +66,8 @@ def serve(uri: str | None, port: int | None, display: Display) -> None:
     database = tracking.database_file(uri)
     if database and not database.exists():
         raise InputError(f"There is no MLflow database at {database}. Run `rlx train` here first.")
+    if database:
+        tracking.follow_move(database)
     port = _free_port(port)
     environment = os.environ | tracking.QUIET_MLFLOW
     environment |= {

@@ -15,6 +15,7 @@ from rlx.io.run_folder import RunFolder
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Wrappers such as `timeout` pass one signal on twice.
 _IMPATIENCE_SECONDS = 0.5
+_ASKING_SECONDS = 0.05
 
 
 class RunWatcher:
@@ -23,6 +24,8 @@ class RunWatcher:
         self.display = display
         self._began = time.monotonic(), progress
         self._signalled_at: float | None = None
+        self._asked_at = 0.0
+        self.pruned = False
 
     @contextlib.contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -42,9 +45,11 @@ class RunWatcher:
                 signal.signal(number, handler)
 
     def stopping(self) -> bool:
-        return self._signalled_at is not None
+        return self._signalled_at is not None or self.pruned
 
     def on_round(self, trainer: Trainer) -> None:
+        if time.monotonic() - self._asked_at > _ASKING_SECONDS and trainer.progress < 1:
+            self._asked_at, self.pruned = time.monotonic(), self.pruned or self.folder.take_prune_request()
         if self.display.due() or trainer.progress >= 1:
             at, share, recent = trainer.at, min(trainer.progress, 1.0), trainer.collector.episodes.recent
             began_at, began_share = self._began

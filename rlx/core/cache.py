@@ -1,7 +1,10 @@
 """The cache on disk of what is slow to make and the same for every run of one architecture."""
 
+import contextlib
+import functools
 import hashlib
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,8 +14,15 @@ from filelock import FileLock
 LIMIT_BYTES = 1 << 30
 
 
+_temporary = functools.cache(tempfile.TemporaryDirectory)
+
+
 def folder() -> Path:
-    return Path(os.environ.get("RLX_CACHE_DIR") or platformdirs.user_cache_dir("rlx")) / "compiled"
+    """A run must not fail for want of a cache, as in a container with a read-only home."""
+    path = Path(os.environ.get("RLX_CACHE_DIR") or platformdirs.user_cache_dir("rlx")) / "compiled"
+    with contextlib.suppress(OSError):
+        path.mkdir(parents=True, exist_ok=True)
+    return path if os.access(path, os.W_OK) else Path(_temporary().name)
 
 
 def key(*parts: object) -> str:
@@ -44,7 +54,6 @@ def fetch(
     name: str, suffix: str, make: Callable[[Path], None], on_miss: Callable[[], None] = lambda: None
 ) -> Path:
     """The entry's file, which `make` writes first if it is not there."""
-    folder().mkdir(parents=True, exist_ok=True)
     if (path := _find(name, suffix)) is None:
         on_miss()
         # Jobs of a sweep race for the same entry: one makes it, and the others wait.

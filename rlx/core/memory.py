@@ -45,3 +45,10 @@ class Memory(Stateful, ABC):
     @abstractmethod
     def batches(self, count: int) -> Iterator[Arrays]:
         """Draw `count` batches of `spec.batch_size` rows."""
+
+    def cut_episodes(self, copies: list[int]) -> None:
+        """Note that the next transitions of these env copies do not follow from the stored ones."""
+
+    def full_bytes(self) -> int:
+        """The most that it will add to a checkpoint. A sweep checks this against the disk first."""
+        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))

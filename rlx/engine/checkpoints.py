@@ -187,6 +187,11 @@ class Checkpoints:
                 log.warning("%s Trying the checkpoint before it.", error)
         if damage:
             raise InputError(f"No checkpoint in {self.folder} is intact. Restore one from a copy of the run.")
+        if any(_STATE in checkpoint.manifest()["sha256"] for checkpoint in self.all()):
+            raise InputError(
+                f"The checkpoints in {self.folder} have lost their state files, so the run cannot resume. "
+                "To train on from its weights, use `rlx train init_from=RUN`."
+            )
         return None
 
     def drop_after(self, step: int) -> None:

@@ -1,7 +1,7 @@
 """Running the policy in the env, a chunk at a time."""
 
 import math
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +13,9 @@ from torch import nn
 from rlx.core.env import Env, EnvStep
 from rlx.core.errors import InputError, RunError, describe
 from rlx.core.spaces import Arrays
+from rlx.core.state import Stateful
 from rlx.engine.step import Step
+from rlx.engine.tally import Tally
 from rlx.nn.inputs import Tensors
 from rlx.nn.policy import Policy
 from rlx.ops.noise import Noise
@@ -33,7 +35,7 @@ class _Act(nn.Module):
         return {f"env.{name}": values for name, values in actions.items()} | kept | {"finite": finite}
 
 
-class Episodes:
+class Episodes(Stateful):
     """The raw returns and lengths of training episodes."""
 
     def __init__(self, num_envs: int) -> None:
@@ -41,7 +43,7 @@ class Episodes:
         self.lengths = np.zeros(num_envs, np.int64)
         self.count = 0
         self.recent: deque[float] = deque(maxlen=100)
-        self._totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
+        self.tally = Tally()
 
     def add(self, step: EnvStep) -> None:
         self.returns += step.reward
@@ -49,11 +51,7 @@ class Episodes:
         for copy, numbers in step.ended.items():
             self.count += 1
             self.recent.append(float(self.returns[copy]))
-            for name, value in (
-                numbers | {"return": self.recent[-1], "length": int(self.lengths[copy])}
-            ).items():
-                self._totals[name][0] += value
-                self._totals[name][1] += 1
+            self.tally.add(numbers | {"return": self.recent[-1], "length": int(self.lengths[copy])})
             self.forget(copy)
 
     def forget(self, copy: int) -> None:
@@ -61,18 +59,8 @@ class Episodes:
 
     def drain_metrics(self) -> dict[str, float]:
         """Means over the episodes that ended since the last call, if any did."""
-        means = {f"train/{name}": total / count for name, (total, count) in self._totals.items()}
-        self._totals.clear()
-        return means
-
-    def state_dict(self) -> dict[str, Any]:
-        running = {"returns": self.returns, "lengths": self.lengths}
-        return running | {"count": self.count, "recent": self.recent, "totals": self._totals}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.returns[:], self.lengths[:], self.count = state["returns"], state["lengths"], state["count"]
-        self.recent.extend(state["recent"])
-        self._totals.update(state["totals"])
+        tally, self.tally = self.tally, Tally()
+        return {f"train/{name}": mean for name, mean in tally.means().items()}
 
 
 class Collector:

@@ -51,6 +51,8 @@ class LoopConfig(Settings):
     def __post_init__(self) -> None:
         if self.steps is None and self.episodes is None:
             raise ValueError("the run needs a budget: set steps or episodes")
+        if self.stop.return_ is not None and self.eval.every is None:
+            raise ValueError("stop.return is checked at periodic evaluations: set eval.every")
         kind, _, index = self.device.partition(":")
         if self.device not in ("auto", "cpu", "cuda") and not (kind == "cuda" and index.isdecimal()):
             raise ValueError(f"device='{self.device}' must be auto, cpu, cuda or cuda:N")

@@ -1,6 +1,5 @@
 """Scoring a policy on seeded episodes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from rlx.core.errors import RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
 from rlx.engine.config import EvalConfig
+from rlx.engine.tally import Tally
 from rlx.nn.policy import Policy
 from rlx.ops.noise import Noise
 
@@ -26,15 +26,22 @@ class Stopped(Exception):
 
 @dataclass
 class Scores:
-    values: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    """`return`, `length` and the numbers of the last `info`, in the order of the seeds."""
+    episodes: list[dict[str, float]] = field(default_factory=list)
+    """Each one's `return`, `length` and the numbers of its last `info`, in the order of the seeds."""
     cut_short: int = 0
     """How many episodes were ended by `eval.max_steps`."""
     observations: list[Arrays] = field(default_factory=list)
     """Some of the batches that the policy saw."""
 
     def means(self) -> dict[str, float]:
-        return {name: float(np.mean(values)) for name, values in self.values.items()}
+        tally = Tally()
+        for episode in self.episodes:
+            tally.add(episode)
+        return tally.means()
+
+    @property
+    def returns(self) -> list[float]:
+        return [episode["return"] for episode in self.episodes]
 
 
 def final_seeds(config: EvalConfig) -> range:
@@ -108,8 +115,7 @@ def _play(
     if not np.isfinite(returns).all():
         raise RunError("it gave a reward that is NaN or infinite")
     scores.cut_short += len(seeds) - len(numbers)
-    for copy in range(len(seeds)):
-        for name, value in (
-            numbers.get(copy, {}) | {"return": returns[copy], "length": lengths[copy]}
-        ).items():
-            scores.values[name].append(float(value))
+    for copy, (total, length) in enumerate(
+        zip(returns[: len(seeds)].tolist(), lengths.tolist(), strict=False)
+    ):
+        scores.episodes.append(numbers.get(copy, {}) | {"return": total, "length": length})

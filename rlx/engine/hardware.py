@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-import psutil
 import torch
 
+from rlx.core.cores import usable_cores
 from rlx.core.errors import InputError
 
 # Multiply-adds in one forward pass over a batch.
@@ -27,23 +27,22 @@ def cpu_features() -> str:
     return " ".join([platform.machine(), torch.backends.cpu.get_cpu_capability(), *sorted(named)])
 
 
-def usable_cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = allowed, psutil.cpu_count(logical=False), os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    return max(1, min(int(limit) for limit in limits if limit))
-
-
 def choose_threads(wanted: Literal["auto"] | int, work: float) -> int:
     """Small updates are quickest on one thread."""
     if wanted != "auto":
         return wanted
-    return max(1, min(usable_cores(), _MOST_THREADS, int(work // _WORK_PER_THREAD)))
+    allowed = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or _MOST_THREADS)
+    return max(1, min(usable_cores(), allowed, int(work // _WORK_PER_THREAD)))
+
+
+def wants_gpu(wanted: str, work: float) -> bool:
+    """Small updates are quicker on the CPU, where acting needs no transfers."""
+    return work >= _WORK_FOR_GPU if wanted == "auto" else wanted != "cpu"
 
 
 def choose_device(wanted: str, work: float) -> torch.device:
-    """Small updates are quicker on the CPU, where acting needs no transfers."""
     if wanted == "auto":
-        wanted = "cuda" if work >= _WORK_FOR_GPU and torch.cuda.is_available() else "cpu"
+        wanted = "cuda" if wants_gpu(wanted, work) and torch.cuda.is_available() else "cpu"
     device = torch.device(wanted)
     if device.type == "cuda":
         if (device.index or 0) >= (count := torch.cuda.device_count()):

@@ -74,6 +74,11 @@ class Learner:
         if not math.isfinite(self.update.totals[0]):
             raise self._blown_up(step)
 
+    def cut_episodes(self, copies: list[int]) -> None:
+        self.memory.cut_episodes(copies)
+        if isinstance(self.update.rewards, RewardScaler):
+            self.update.rewards.running[copies] = 0
+
     def check_weights(self, step: int) -> None:
         if not all(weights.isfinite().all() for weights in self.agent.parameters()):
             raise self._blown_up(step)

@@ -191,6 +191,8 @@ class Trainer:
         self._saved_seconds = self.at.seconds
         self.collector.load_state_dict(state["collector"])
         self.learner.load_state_dict(state["learner"])
+        if self.collector.restarted and not self.collector.filled:  # Otherwise the cut is in the next chunk.
+            self.learner.cut_episodes(self.collector.restarted)
         # Last, since replaying the envs may have drawn from them.
         shared = state["random"]
         GlobalRandom.load_state_dict(shared["python"])

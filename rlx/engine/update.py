@@ -89,8 +89,8 @@ class Update(nn.Module):
             for online, target in self.agent.targets:
                 for source, follower in zip(online.parameters(), target.parameters(), strict=True):
                     follower.lerp_(source, self.agent.hp.tau)
-                for source, follower in zip(online.buffers(), target.buffers(), strict=True):
-                    follower.copy_(source)
+                for buffer, copy in zip(online.buffers(), target.buffers(), strict=True):
+                    copy.copy_(buffer)
 
     def forward(self, fields: Tensors, noise: Noise) -> Tensors:
         batch = self.batch(fields)

@@ -3,27 +3,27 @@
 import contextlib
 import functools
 import hashlib
-import json
 import re
 import sqlite3
-import time
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import mlflow
+import yaml
 from filelock import FileLock
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from rlx.core.errors import describe
+from rlx.io.flat import as_text, flatten
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
-from rlx.io.tracking import artifacts_uri, database_file
+from rlx.io.sweep_folder import SweepFolder, open_folder
+from rlx.io.tracking import artifacts_uri, database_file, follow_move
 
-_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}
+_STATUS = {"finished": "FINISHED", "failed": "FAILED"}
 _LONGEST_VALUE, _LONGEST_KEY = 6000, 250
 
 
@@ -33,13 +33,12 @@ def _key(name: str) -> str:
     return "/".join(part if part.strip(".") else "_" for part in parts)
 
 
-def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, dict) and value:
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            text = value if isinstance(value, str) else json.dumps(value)
-            yield _key(f"{prefix}{key}"), text[:_LONGEST_VALUE]
+def _entries(config: dict[str, Any]) -> dict[str, str]:
+    return {_key(key): as_text(value)[:_LONGEST_VALUE] for key, value in flatten(config).items()}
+
+
+def _milliseconds(summary: dict[str, Any]) -> int:
+    return int(datetime.fromisoformat(summary["started"]).timestamp() * 1000)
 
 
 class Store:
@@ -53,6 +52,7 @@ class Store:
             if self.database:
                 with contextlib.closing(sqlite3.connect(self.database, timeout=60)) as connection:
                     connection.execute("PRAGMA journal_mode=WAL")
+                follow_move(self.database)
 
     def _alone(self) -> contextlib.AbstractContextManager:
         # Processes that set up one new database, or one experiment, at the same time crash.
@@ -70,6 +70,32 @@ class Store:
             artifacts = artifacts_uri(self.database) if self.database else None
             return self.client.create_experiment(name, artifacts)
 
+    def run_for(self, folder: RunFolder) -> Run:
+        """The MLflow run of a run or sweep, which is created if this store has none."""
+        summary = folder.summary()
+        if summary["mlflow_run_id"]:
+            with contextlib.suppress(MlflowException):
+                run = self.client.get_run(summary["mlflow_run_id"])
+                if run.info.lifecycle_stage == "active":
+                    return run
+        config, run_id = folder.config(), re.sub(r"\W", "", summary["id"])
+        tags = {"rlx.id": run_id, "mlflow.source.git.commit": summary.get("git_commit")}
+        if sweep := SweepFolder.around(folder.path):
+            parent = self.run_for(sweep).info
+            experiment, tags["mlflow.parentRunId"] = parent.experiment_id, parent.run_id
+        else:
+            experiment = self.experiment(config["tracking"]["experiment"])
+        if found := self.client.search_runs([experiment], f"tags.`rlx.id` = '{run_id}'", max_results=1):
+            run = found[0]
+        else:
+            name = config["name"] or f"{config['agent']['_target_']}-{run_id[:6]}"
+            given = {key: value for key, value in tags.items() if value}
+            run = self.client.create_run(experiment, _milliseconds(summary), given, name[:_LONGEST_KEY])
+        # The ids that other servers gave it still name it.
+        known = sorted({*summary.get("mlflow_run_ids", ()), run.info.run_id})
+        folder.update_summary(mlflow_run_id=run.info.run_id, mlflow_run_ids=known)
+        return run
+
 
 open_store = functools.cache(Store)
 
@@ -81,36 +107,20 @@ class Record:
         self.uri = store.uri
         self._offset = 0
         with folder.lock("mlflow"):
-            self.run = self._find_or_create(store)
+            self.run = store.run_for(folder)
             self.id = self.run.info.run_id
-            if folder.summary().get("mlflow_run_id") != self.id:
-                folder.update_summary(mlflow_run_id=self.id)
+            self._status = self.run.info.status
             self._send_config()
         # A resumed run repeats the steps since its checkpoint, and MLflow would keep both rows.
         self._sent: dict[str, set[int]] = defaultdict(set)
         for key in self.run.data.metrics:
             self._sent[key] = {metric.step for metric in self.client.get_metric_history(self.id, key)}
 
-    def _find_or_create(self, store: Store) -> Run:
-        summary, config = self.folder.summary(), self.folder.config()
-        if summary.get("mlflow_run_id"):
-            with contextlib.suppress(MlflowException):
-                run = self.client.get_run(summary["mlflow_run_id"])
-                if run.info.lifecycle_stage == "active":
-                    return run
-        experiment = store.experiment(config["tracking"]["experiment"])
-        run_id = re.sub(r"\W", "", summary["id"])
-        if found := self.client.search_runs([experiment], f"tags.`rlx.id` = '{run_id}'", max_results=1):
-            return found[0]
-        started = int(datetime.fromisoformat(summary["started"]).timestamp() * 1000)
-        name = config["name"] or f"{config['agent']['_target_']}-{run_id[:6]}"
-        tags = {"rlx.id": run_id, "mlflow.source.git.commit": summary["git_commit"]}
-        return self.client.create_run(experiment, started, {k: v for k, v in tags.items() if v}, name)
-
     def _send_config(self) -> None:
-        config, logged = self.folder.config(), self.run.data.params
-        params = dict(flatten(config))
-        tags = dict(flatten(config["tracking"]["tags"])) | {"rlx.folder": str(self.folder.path)}
+        config, logged = redact(self.folder.config()), self.run.data.params
+        # A swept group, as in `agent=ppo,dqn`, is no key of the config, but charts must group by it too.
+        params = _entries(self.folder.summary().get("swept", {})) | _entries(config)
+        tags = _entries(config["tracking"]["tags"]) | {"rlx.folder": str(self.folder.path)}
         # A param can never change, so what a resume has changed becomes a tag.
         tags |= {
             _key(f"resumed.{key}"): value for key, value in params.items() if logged.get(key, value) != value
@@ -120,18 +130,36 @@ class Record:
             params=[Param(key, value) for key, value in params.items() if key not in logged],
             tags=[RunTag(key, value) for key, value in tags.items()],
         )
-        self.client.log_artifact(self.id, str(self.folder.config_file))
+        self.client.log_text(
+            self.id, yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "config.yaml"
+        )
 
-    def _send_metrics(self, rows: list[dict[str, float]]) -> None:
-        now = int(time.time() * 1000)
+    def _send_metrics(self, rows: list[dict[str, float]], started: int) -> None:
+        keys = {key: _key(key) for key in {key for row in rows for key in row} - {"step"}}
         metrics = [
-            Metric(_key(key), value, now, int(row["step"]))
+            Metric(keys[key], value, started + int(1000 * row["time/train_seconds"]), int(row["step"]))
             for row in rows
             for key, value in row.items()
-            if key != "step" and row["step"] not in self._sent[_key(key)]
+            if key in keys and row["step"] not in self._sent[keys[key]]
         ]
         if metrics:
             self.client.log_batch(self.id, metrics=metrics)
+            self._status = "RUNNING" if self._status == "RUNNING" else None
+
+    def _send_result(self, summary: dict[str, Any]) -> None:
+        if isinstance(self.folder, SweepFolder):
+            for file in (self.folder.report_file, self.folder.best_file):
+                if file.exists():
+                    self.client.log_artifact(self.id, str(file))
+        elif summary["status"] == "finished":
+            score, step = summary["eval_return_mean"], summary["steps"]
+            if (
+                step not in self._sent["eval_return_mean"]
+                or score != self.run.data.metrics["eval_return_mean"]
+            ):
+                self.client.log_metric(self.id, "eval_return_mean", score, step=step)
+            self._send_policy()
+        self.client.log_artifact(self.id, str(self.folder.summary_file))
 
     def update(self, abandoned: bool) -> bool:
         """Send what is new. `abandoned` says that no process is training. Gives whether the run is over."""
@@ -139,21 +167,18 @@ class Record:
             # The summary is read first: once it says that the run is over, no row can follow.
             summary = self.folder.summary()
             new = list(self.folder.read_metrics(self._offset))
-            self._send_metrics([row for row, _ in new])
+            self._send_metrics([row for row, _ in new], _milliseconds(summary))
             self._offset = new[-1][1] if new else self._offset
-            status = "interrupted" if abandoned and summary["status"] == "running" else summary["status"]
-            if status == "finished":
-                self._send_metrics(
-                    [{"step": summary["steps"], "eval_return_mean": summary["eval_return_mean"]}]
-                )
-                self._send_policy()
-            if status != "running":
-                self.client.log_artifact(self.id, str(self.folder.summary_file))
-                self.client.set_terminated(self.id, _STATUS.get(status, "KILLED"))
-            elif self.run.info.status != "RUNNING":
-                self.client.update_run(self.id, "RUNNING")
-                self.run = self.client.get_run(self.id)
-        return status != "running"
+            over = abandoned or summary["status"] != "running"
+            status = _STATUS.get(summary["status"], "KILLED") if over else "RUNNING"
+            if over:
+                self._send_result(summary)
+            if status != self._status:
+                (self.client.set_terminated if over else self.client.update_run)(self.id, status)
+                self._status = status
+            if status == "FINISHED":
+                self.folder.update_summary(mlflow_complete=True)
+        return over
 
     def _send_policy(self) -> None:
         import onnx
@@ -206,7 +231,7 @@ class Follower:
         for folder, uri in list(self.open.items()):
             try:
                 # After a failure it is unknown what arrived, so the next try starts from a new record.
-                record = self._records.pop(folder, None) or Record(RunFolder(folder), open_store(uri))
+                record = self._records.pop(folder, None) or Record(open_folder(folder), open_store(uri))
                 if record.update(abandoned):
                     del self.open[folder]
                 else:

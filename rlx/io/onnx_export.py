@@ -96,6 +96,7 @@ def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
+                optimize=False,  # Its optimiser drops `+ 1e-8` as if it were `+ 0`.
             )
         assert program is not None
         model = program.model_proto
@@ -108,7 +109,7 @@ def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
     # The exporter takes seconds, and tracing a tenth of one.
     traced = digest(make_fx(weightless, tracing_mode="fake")(*example), example)
     key = cache.key(
-        traced, inputs, outputs, _OPSET, torch.__version__, importlib.metadata.version("onnxscript")
+        traced, inputs, outputs, FORMAT, _OPSET, torch.__version__, importlib.metadata.version("onnxscript")
     )
     model = onnx.load_from_string(cache.fetch(key, ".onnx", export).read_bytes())
     read = {name for node in model.graph.node for name in node.input}

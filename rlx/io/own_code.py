@@ -77,7 +77,11 @@ def imported() -> dict[str, bytes]:
     roots, files = _roots(), {}
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
-        if name.partition(".")[0] == "rlx" or not isinstance(file, str) or not file.endswith(".py"):
+        if (
+            name.partition(".")[0] in ("rlx", "hydra_plugins")
+            or not isinstance(file, str)
+            or not file.endswith(".py")
+        ):
             continue
         stem = name.replace(registry.LOCAL_PACKAGE, "plugins").replace(".", "/")
         relative = f"{stem}/__init__.py" if file.endswith("__init__.py") else f"{stem}.py"
@@ -99,13 +103,35 @@ def store(run: RunFolder, files: dict[str, bytes]) -> None:
         trust(content)
 
 
+def _here(relative: str) -> Path | None:
+    return next((root / relative for root in _roots() if (root / relative).is_file()), None)
+
+
+def unchanged(recorded: dict[str, str]) -> bool:
+    """Whether the files here are those that a run recorded."""
+    return all(
+        (file := _here(name)) and _sha256(file.read_bytes()) == digest for name, digest in recorded.items()
+    )
+
+
+def check_named_module(run: RunFolder, module: str) -> None:
+    """Refuse a module that a run's config names, if it may have come with the run, as `theirs.evil` has."""
+    for root in _roots():
+        if module and run.path.resolve().is_relative_to(top := (root / module.partition(".")[0]).resolve()):
+            files = [path for suffix in ("py", "pyc", "so") for path in top.rglob(f"*.{suffix}")]
+            if not all(trusted(path.read_bytes()) for path in files if "__pycache__" not in path.parts):
+                raise InputError(
+                    f"This run would import {module}, from beside it. Read that, then add --trust."
+                )
+
+
 def use_stored(run: RunFolder, trust_it: bool) -> list[str]:
     """Make a run's own files importable, from its copies if they are not here. Gives those that differ."""
     changed, missing = [], False
     for relative, recorded in run.summary().get("code", {}).items():
         if PurePosixPath(relative).is_absolute() or ".." in PurePosixPath(relative).parts:
             raise InputError(f"{run.summary_file} names a file outside the run: {relative}.")
-        here = next((root / relative for root in _roots() if (root / relative).is_file()), None)
+        here = _here(relative)
         file = here or run.code / relative
         if not file.is_file():
             raise InputError(f"This run needs {relative}. Put it in the working directory.")

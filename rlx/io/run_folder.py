@@ -46,8 +46,12 @@ def default_path(env: str, agent: str, run_id: str) -> Path:
     return OUTPUTS / _folder_name(env) / _folder_name(agent) / f"{datetime.now():%Y%m%d-%H%M%S}-{run_id[:6]}"
 
 
+def is_unused(path: Path) -> bool:
+    return not path.exists() or (path.is_dir() and all(entry.name == ".locks" for entry in path.iterdir()))
+
+
 def check_unused(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or any(entry.name != ".locks" for entry in path.iterdir())):
+    if not is_unused(path):
         mend = "Continue it with `rlx resume`, or choose" if (path / "summary.json").exists() else "Choose"
         raise InputError(f"{path} already exists and is not an empty folder. {mend} another run_dir.")
 
@@ -62,6 +66,7 @@ class RunFolder:
         self.log_file = path / "train.log"
         self.checkpoints = path / "checkpoints"
         self.code = path / "code"
+        self._prune_request = path / ".locks" / "prune"
 
     @classmethod
     def find(cls, name: str) -> Self:
@@ -74,7 +79,7 @@ class RunFolder:
             for run in map(cls, known_runs()):
                 with contextlib.suppress(InputError):
                     summary = run.summary()
-                    if name in ("latest", summary.get("mlflow_run_id")):
+                    if name in ("latest", *summary.get("mlflow_run_ids", ())):
                         started[run] = datetime.fromisoformat(summary["started"])
             if not started:
                 which = "run" if name == "latest" else f"run with the MLflow id {name}"
@@ -91,13 +96,31 @@ class RunFolder:
     def owned(self) -> Iterator[None]:
         """Be the only process that trains in this folder."""
         try:
-            lock = self.lock("training").acquire(blocking=False)
+            lock = self.lock("training").acquire(timeout=0.5)  # `in_use` holds it for a moment.
         except Timeout:
             raise InputError(f"Another process is training in {self.path}. Stop it first.") from None
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}. Use another folder.") from error
         with lock:
             yield
+
+    def in_use(self) -> bool:
+        try:
+            with self.lock("training").acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def ask_to_prune(self) -> None:
+        self._prune_request.parent.mkdir(parents=True, exist_ok=True)
+        self._prune_request.touch()
+
+    def take_prune_request(self) -> bool:
+        try:
+            self._prune_request.unlink()
+        except FileNotFoundError:
+            return False
+        return True
 
     def list_as_elsewhere(self) -> None:
         if OUTPUTS.resolve() not in self.path.resolve().parents:
@@ -117,7 +140,7 @@ class RunFolder:
 
     def config(self) -> dict[str, Any]:
         """The stored config as plain data: nothing in it is interpolated or run."""
-        return self._read(self.config_file, yaml.safe_load)
+        return self._read(self.config_file, lambda content: yaml.load(content, yaml.CSafeLoader))
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(
@@ -174,5 +197,5 @@ def runs_under(root: Path) -> Iterator[Path]:
 def known_runs() -> list[Path]:
     """The runs that were started from the working directory."""
     listed = _ELSEWHERE.read_text().splitlines() if _ELSEWHERE.exists() else []
-    elsewhere = (run for line in listed for run in runs_under(Path(json.loads(line))))
+    elsewhere = (run for line in dict.fromkeys(listed) for run in runs_under(Path(json.loads(line))))
     return list(dict.fromkeys([*runs_under(OUTPUTS), *elsewhere]))

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Callable
@@ -43,6 +44,29 @@ def artifacts_uri(database: Path) -> str:
     return database.absolute().with_name("mlartifacts").as_uri()
 
 
+def follow_move(database: Path) -> None:
+    """Point the database at the artifacts beside it. MLflow stores their paths absolute, and folders move."""
+    if not database.with_name("mlartifacts").is_dir():
+        return
+    new = artifacts_uri(database)
+    columns = {
+        "experiments": "artifact_location",
+        "runs": "artifact_uri",
+        "logged_models": "artifact_location",
+    }
+    with contextlib.closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        query = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/mlartifacts'"
+        for old in {old for (old,) in connection.execute(query)} - {new}:
+            for table, column in columns.items():
+                connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+
+
+def mlflow_environment() -> dict[str, str]:
+    """The environment for a process that uses MLflow. By default it retries a dead server for minutes."""
+    impatient = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+    return impatient | dict(os.environ) | QUIET_MLFLOW
+
+
 def choose_uri(configured: str | None, folder: Path | None = None) -> str:
     """The configured URI, or the environment's, or the default database around `folder`, or the one here."""
     if uri := configured or os.environ.get("MLFLOW_TRACKING_URI"):
@@ -52,7 +76,7 @@ def choose_uri(configured: str | None, folder: Path | None = None) -> str:
                 "Use a server's address, or a database such as sqlite:///mlflow.db."
             )
         return uri
-    around = folder.resolve().parents if folder else ()
+    around = [place for place in folder.resolve().parents if place.name == OUTPUTS.name] if folder else []
     return database_uri(next((place for place in around if (place / DATABASE).exists()), OUTPUTS))
 
 
@@ -60,7 +84,6 @@ class Tracker:
     """A process beside this one that follows folders into MLflow. Leaving the context waits for the rest."""
 
     def __init__(self, phase: Callable[[str], None], niceness: int = 10) -> None:
-        impatient = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
         self._phase = phase
         self._followed: set[Path] = set()
         self._process = subprocess.Popen(
@@ -69,7 +92,7 @@ class Tracker:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
-            env=impatient | dict(os.environ) | QUIET_MLFLOW | {"OMP_NUM_THREADS": "1"},
+            env=mlflow_environment() | {"OMP_NUM_THREADS": "1"},
             process_group=0,  # Out of reach of Ctrl-C, so that it can close the record.
         )
 

@@ -23,7 +23,7 @@ _NATURE_MIN_SIDE = 36
 
 def _initialise(layer: nn.Linear | nn.Conv2d, gain: float | None) -> None:
     if gain is not None and layer.bias is not None:
-        nn.init.orthogonal_(layer.weight, gain)  # type: ignore[arg-type]
+        nn.init.orthogonal_(layer.weight, gain)
         nn.init.zeros_(layer.bias)
 
 

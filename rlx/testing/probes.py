@@ -83,6 +83,6 @@ class Counting(gym.Env):
         )
 
 
-gym.register("Match-v0", Match, max_episode_steps=MATCH_STEPS)
-gym.register("Constant-v0", Constant, max_episode_steps=5)
-gym.register("Counting-v0", Counting)
+gym.register("Match-v0", f"{__name__}:Match", max_episode_steps=MATCH_STEPS)
+gym.register("Constant-v0", f"{__name__}:Constant", max_episode_steps=5)
+gym.register("Counting-v0", f"{__name__}:Counting")

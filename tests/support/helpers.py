@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -5,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import psutil
 
 from rlx.app import launch
 from rlx.app.compose import compose
+from rlx.io.tracking import database_uri
 
 ROOT = Path(__file__).parents[2]
 PROBES = "rlx.testing.probes"
@@ -63,3 +66,29 @@ def onnx_actions(path, **inputs):
 def write(path, text):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(text, newline="")
+
+
+def summaries(sweep):
+    return {
+        path.parent: json.loads(path.read_text()) for path in sorted(Path(sweep).glob("runs/*/summary.json"))
+    }
+
+
+def processes_here():
+    """Other processes whose working directory is this test's."""
+    here = (process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(Path.cwd()))
+    return [
+        process
+        for process in here
+        if process.pid != os.getpid() and "resource_tracker" not in str(process.cmdline())
+    ]
+
+
+def client(outputs="outputs"):
+    import mlflow
+
+    return mlflow.MlflowClient(database_uri(Path(outputs)))
+
+
+def all_runs(store):
+    return store.search_runs([experiment.experiment_id for experiment in store.search_experiments()])

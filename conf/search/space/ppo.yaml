@@ -1,0 +1,6 @@
+# What a search tries when no key is swept. Floats only, so that all trials share one compilation.
+agent.lr: tag(log, interval(1e-5, 1e-2))
+agent.gamma: interval(0.9, 0.999)
+agent.gae_lambda: interval(0.8, 1.0)
+agent.clip: interval(0.1, 0.4)
+agent.entropy_coef: tag(log, interval(1e-6, 0.05))

@@ -1,0 +1,1 @@
+"""`rlx compare`: which settings are better, and how sure that is."""

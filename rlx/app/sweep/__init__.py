@@ -1,0 +1,1 @@
+"""`rlx sweep`: grids and searches, run as a Hydra multirun."""

@@ -1,0 +1,74 @@
+steps: 64
+episodes: null
+stop:
+  return: null
+seed: 0
+device: auto
+threads: auto
+compile: false
+precision: auto
+log_every: auto
+eval:
+  every: 32
+  episodes: 2
+  final_episodes: null
+  num_envs: 10
+  max_steps: null
+  seed: 1000000
+  metric: return
+  select: best
+checkpoint:
+  every: auto
+  keep: 1
+name: null
+run_dir: run-1-ppo
+init_from: null
+log_level: error
+tracking:
+  enabled: false
+  uri: null
+  experiment: CartPole-v1
+  tags: {}
+env:
+  _target_: gymnasium
+  id: CartPole-v1
+  num_envs: 1
+  image_layout: auto
+  kwargs: {}
+  max_episode_steps: null
+  workers: 0
+  timeout: 600.0
+agent:
+  _target_: ppo
+  lr: 0.0003
+  gamma: 0.99
+  batch_size: 16
+  rollout_steps: 16
+  max_grad_norm: 0.5
+  adam_beta1: 0.9
+  adam_beta2: 0.999
+  adam_eps: 1.0e-05
+  normalize_obs: true
+  normalize_reward: true
+  schedules: {}
+  epochs: 1
+  gae_lambda: 0.95
+  clip: 0.2
+  value_coef: 0.5
+  entropy_coef: 0.0
+  normalize_advantage: true
+  log_std: 0.0
+  share_network: auto
+network:
+  _target_: auto
+  hidden:
+  - 8
+  activation: tanh
+  init: orthogonal
+  layer_norm: false
+  convs: auto
+  image_width: 512
+  embed_above: 256
+  embedding_width: 32
+memory:
+  _target_: rollout
