@@ -5,8 +5,8 @@ defaults:
   - memory: rollout
   - agent: ppo
   - experiment@_global_: null  # the preset that applies when neither env nor agent is given
-  - own_config  # a config.yaml in your own conf folder
   - search: null
+  - own_config  # a config.yaml in your own conf folder
   - experiment: null
   - override hydra/sweeper: rlx
   - override hydra/launcher: slots

@@ -20,5 +20,6 @@ agent:
     lr: {to: 0}
     clip: {to: 0}
 eval:
+  every: 25000  # a solved episode is 500 steps long, so ten evaluations would add a third to the run
   final_episodes: 100
   num_envs: 50

@@ -3,6 +3,9 @@
 hydra:
   mode: MULTIRUN
 
+eval:
+  every: auto  # pruning needs evaluations early and often
+
 search:
   sampler: tpe
   trials: 50
