@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import site
 import subprocess
 import sys
 import venv
@@ -42,7 +41,9 @@ def install(source, tmp_path):
             run("git", *step, cwd=copy)
         target = f"git+{copy.as_uri()}"
     venv.create(place)
-    (next(place.glob("lib/*/site-packages")) / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    (next(place.glob("lib/*/site-packages")) / "borrowed.pth").write_text(
+        "\n".join(path for path in sys.path if path.endswith("site-packages"))
+    )
     python = place / "bin" / "python"
     run(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", target)
     shutil.rmtree(copy)

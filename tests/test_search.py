@@ -50,7 +50,7 @@ def test_a_search_prunes_averages_seeds_and_resumes():
     search = "search=tpe", "search.seeds=2", "search.confirm=1", "search.confirm_seeds=1", "sweep_dir=sweep"
     arguments = "sweep", *small("ppo", *task, *search), "--jobs", "2"
     with subprocess.Popen(command(*arguments, "search.trials=10"), start_new_session=True) as sweep:
-        while sum(summary["steps"] > 0 for summary in summaries("sweep").values()) < 5:
+        while len(found := summaries("sweep")) < 5 or all(summary["steps"] for summary in found.values()):
             assert sweep.poll() is None
             time.sleep(0.05)
         os.killpg(sweep.pid, signal.SIGINT)

@@ -1,15 +1,14 @@
 """Running Hydra from a Typer command."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
-from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override
 from hydra.errors import HydraException, MissingConfigException
 from hydra_plugins.rlx_sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf
@@ -97,16 +96,16 @@ def run_hydra(
             failures.append(error)
 
     # Without the variable, Hydra prints errors its own way and exits with 1.
-    with (
-        mock.patch.object(sys, "argv", ["rlx", *flags, *lines]),
-        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-    ):
+    argv, sys.argv = sys.argv, ["rlx", *flags, *lines]
+    with env_override({"HYDRA_FULL_ERROR": "1"}):
         try:
             job()
             if failures:
                 raise failures[0]
         except (HydraException, OmegaConfBaseException) as error:
             raise _as_input_error(error) from error
+        finally:
+            sys.argv = argv
 
 
 def compose(arguments: Sequence[str], config_dir: str | None = None, config_name: str = "config") -> Composed:

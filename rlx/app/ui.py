@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from urllib.parse import quote, urlencode
 
 import psutil
 
@@ -29,14 +30,31 @@ def _free_port(wanted: int | None) -> int:
     raise InputError(f"Port {wanted or 5000} is in use. Choose another with --port.")
 
 
+_NEWEST_RUN = """
+    SELECT experiment_id, value FROM runs
+    LEFT JOIN tags ON tags.run_uuid = runs.run_uuid AND key = 'mlflow.parentRunId'
+    WHERE lifecycle_stage = 'active' ORDER BY start_time DESC
+"""
+
+
 def _charts_path(database: Path | None) -> str:
-    """The comparison charts of the experiment with the newest run. MLflow would open in its GenAI mode."""
+    """The comparison charts of the newest run's experiment, or of its sweep if it is in one."""
+    query = {"workflowType": "machine_learning"}  # MLflow would open in its GenAI mode.
+    newest = None
     if database:
-        with contextlib.closing(sqlite3.connect(database)) as connection, contextlib.suppress(sqlite3.Error):
-            query = "SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active' ORDER BY start_time DESC"
-            if newest := connection.execute(query).fetchone():
-                return f"/#/experiments/{newest[0]}/runs?workflowType=machine_learning&compareRunsMode=CHART"
-    return "/#/experiments?workflowType=machine_learning"
+        with contextlib.closing(sqlite3.connect(database)) as connection:
+            newest = connection.execute(_NEWEST_RUN).fetchone()
+    if newest is None:
+        return f"/#/experiments?{urlencode(query)}"
+    experiment, sweep = newest
+    query["compareRunsMode"] = "CHART"
+    if sweep:
+        # In its usual order MLflow folds children under their parent, and charts none of them.
+        query |= {
+            "searchFilter": f"tags.`mlflow.parentRunId` = '{sweep}'",
+            "orderByKey": "tags.`mlflow.runName`",
+        }
+    return f"/#/experiments/{experiment}/runs?{urlencode(query, quote_via=quote)}"
 
 
 def _answers(port: int) -> bool:

@@ -17,13 +17,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
-from unittest import mock
 
 import psutil
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override
 from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import DictConfig, read_write
 
 from rlx.app.compose import Composed, from_hydra
 from rlx.app.overrides import quoted
@@ -73,7 +73,7 @@ class Nursery:
         self.context.set_forkserver_preload(["rlx.app.sweep.warm"])
         # A fork must find no thread pool and no CUDA context. Its imports must not come from this folder.
         safe = {"OMP_NUM_THREADS": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "PYTHONSAFEPATH": "1"}
-        with mock.patch.dict(os.environ, safe):
+        with env_override(safe):
             multiprocessing.forkserver.ensure_running()
 
     def fork(self, target: Any, *arguments: Any) -> Any:
@@ -195,10 +195,11 @@ class LauncherPool:
 
     def __init__(self, context: HydraContext, master: DictConfig, sweep: SweepFolder, batch: int) -> None:
         place = str(sweep.path.absolute())
-        master.hydra.sweep.dir = place
-        master.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(place)}")
-        # Some launchers store their config on disk, and jobs have no use for the tracking server's password.
-        master.tracking.uri, master.hydra.overrides.task, master.hydra.job.override_dirname = None, [], ""
+        with read_write(master.hydra):
+            master.hydra.sweep.dir = place
+            master.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(place)}")
+            # Some launchers store their config on disk, and jobs have no use for a tracking password.
+            master.tracking.uri, master.hydra.overrides.task, master.hydra.job.override_dirname = None, [], ""
         HydraConfig.instance().set_config(master)
         task = functools.partial(_launched, str(Path.cwd()))
         self.launcher = Plugins.instance().instantiate_launcher(context, task, master)
