@@ -2,8 +2,6 @@ import copy
 import csv
 import functools
 import json
-import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,6 +11,7 @@ import pytest
 from helpers import command, rlx, small
 from hypothesis import given
 from hypothesis import strategies as st
+from playwright.sync_api import expect, sync_playwright
 from scipy import stats
 
 from rlx.app.compare import analysis, entries, statistics
@@ -130,47 +129,26 @@ def test_users_text_stays_text_in_every_output():
     assert "must end in .csv" in rlx("compare", "runs", "--csv", "runs/000/summary.json", code=2)
 
 
-def rendered(url, profile):
-    quiet = (
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-    )
-    flags = (
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        f"--user-data-dir={profile}",
-        "--window-size=1500,1000",
-    )
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    root = ["--no-sandbox"] * (os.geteuid() == 0)
-    browser = [
-        shutil.which("chromium"),
-        *flags,
-        *quiet,
-        offline,
-        *root,
-        "--virtual-time-budget=30000",
-        "--dump-dom",
-        url,
-    ]
-    return subprocess.run(browser, capture_output=True, text=True, check=True, timeout=200).stdout
+@pytest.fixture
+def page():
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
+        yield browser.new_page(viewport={"width": 1900, "height": 900})
+        browser.close()
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_shows_the_report_and_the_sweeps_runs_on_mlflows_charts(tmp_path):
+def test_a_browser_shows_the_report_and_a_sweeps_runs_on_one_chart(page, tmp_path):
     rlx("sweep", *small("ppo", "agent.lr=0.1,0.01", "seed=0,1", "tracking.enabled=true", "sweep_dir=sweep"))
-    report = rendered((tmp_path / "sweep" / "report.html").as_uri(), tmp_path / "profile")
-    assert (report.count("<svg"), report.count("<polyline")) == (2, 4)
+    page.goto((tmp_path / "sweep" / "report.html").as_uri())
+    expect(page.get_by_role("img", name="return by env steps")).to_be_visible()
+    expect(page.locator("polyline")).to_have_count(4)
     with subprocess.Popen(command("ui"), stdout=subprocess.PIPE, text=True) as ui:
         try:
-            page = rendered(
-                next(line.strip() for line in ui.stdout if line.startswith("http")), tmp_path / "profile"
-            )
+            page.goto(next(line.strip() for line in ui.stdout if line.startswith("http")))
+            expect(page.locator(".js-plotly-plot").first.locator("g.trace")).to_have_count(4, timeout=90_000)
+            expect(page.get_by_role("link", name="agent.lr=0.01 seed=1")).to_be_visible()
         finally:
             ui.terminate()
-    assert len(set(re.findall(r"agent\.lr=0\.0?1 seed=\d", page))) == 4
-    assert "js-plotly-plot" in page

@@ -24,7 +24,7 @@ TRACKED = "tracking.enabled=true"
 def test_a_run_is_mirrored_and_stays_one_run_when_extended(monkeypatch):
     Path("é 100%?#").mkdir()
     monkeypatch.chdir("é 100%?#")
-    run = train("ppo", TRACKED, "name=first try", f"tracking.tags.a%b={'x' * 10_000}")
+    run = train("ppo", TRACKED, "name=first try", f"tracking.tags.a$b={'x' * 10_000}")
     launch.resume(run.summary()["mlflow_run_id"], ["steps=128"])
     summary, store = run.summary(), client()
     [record] = store.search_runs([store.get_experiment_by_name("CartPole-v1").experiment_id])

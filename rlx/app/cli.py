@@ -57,7 +57,9 @@ def _before_any(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too, since a command started in the background inherits it as ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
 
 
 def _use_working_directory() -> None:

@@ -77,11 +77,7 @@ def summaries(sweep):
 def processes_here():
     """Other processes whose working directory is this test's."""
     here = (process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(Path.cwd()))
-    return [
-        process
-        for process in here
-        if process.pid != os.getpid() and "resource_tracker" not in str(process.cmdline())
-    ]
+    return [process for process in here if process.pid != os.getpid()]
 
 
 def client(outputs="outputs"):

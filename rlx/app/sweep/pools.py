@@ -96,11 +96,12 @@ class Nursery:
         return (found or [0])[0], (found[1:] + [{}] * len(configs))[: len(configs)]
 
     def close(self) -> None:
-        # Left alone it would outlive the command by the second that torch takes to shut down.
+        # Left alone, multiprocessing's helpers would outlive the command while torch shuts down.
         for child in psutil.Process().children():
             with contextlib.suppress(psutil.Error):
-                if "multiprocessing.forkserver" in " ".join(child.cmdline()):
+                if "from multiprocessing." in " ".join(child.cmdline()):
                     child.kill()
+                    child.wait()
 
 
 @dataclass
