@@ -107,7 +107,9 @@ def compare() -> None:
 
 def search() -> None:
     """20 trials over the learning rate, from one that does not solve CartPole in this budget."""
-    bad = ["steps=30000", "agent.lr=1e-6", "search=tpe", "search.trials=20", "tracking.enabled=false"]
+    Path("conf").mkdir()
+    Path("conf/config.yaml").write_text("agent: {lr: 1e-6}")
+    bad = ["steps=30000", "search=tpe", "search.trials=20", "tracking.enabled=false"]
     seconds = timed(*RLX, "sweep", *bad, "agent.lr=tag(log,interval(1e-6,1e-1))", "sweep_dir=sweep")
     trials = [summary for summary in summaries() if summary["swept"]["seed"] == "0"]
     start = next(trial for trial in trials if float(trial["swept"]["agent.lr"]) == 1e-6)

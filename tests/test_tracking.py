@@ -96,6 +96,7 @@ def test_sync_follows_a_moved_outputs_folder():
     ("uri", "shown"),
     [
         ("postgresql://me:p@ss/w@db:5432/x", "postgresql://db:5432/x"),
+        ("http://host/?api_key=abc&orderByKey=name", "http://host/?orderByKey=name"),
         ("https://token@host/path", "https://host/path"),
         ("mysql://db/x?password=abc&ssl=1", "mysql://db/x?ssl=1"),
         ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db"),

@@ -5,7 +5,7 @@ from typing import Any
 
 _USER_INFO = re.compile(r"(?<=://)(?:[^\s/@:]*:[^\s]*|[^\s/@]+)@")
 _QUERY_SECRET = re.compile(
-    r"(?i)(?<=[?&;])[\w.-]*(?:password|pwd|token|secret|key|signature)[\w.-]*=[^\s&;'\"]*&?"
+    r"(?i)(?<=[?&;])(?:key|[\w.-]*(?:password|pwd|token|secret|signature|(?:api|access)_?key))=[^\s&;'\"]*&?"
 )
 
 
