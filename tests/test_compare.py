@@ -149,6 +149,7 @@ def test_a_browser_shows_the_report_and_a_sweeps_runs_on_one_chart(page, tmp_pat
         try:
             page.goto(next(line.strip() for line in ui.stdout if line.startswith("http")))
             expect(page.get_by_role("link", name="agent.lr=0.01 seed=1")).to_be_visible(timeout=60_000)
-            page.wait_for_function("() => document.querySelector('.js-plotly-plot')?.data?.length === 4")
+            # MLflow draws each run twice: as it is, and smoothed.
+            expect(page.locator(".js-plotly-plot").first.locator("g.trace")).to_have_count(8, timeout=60_000)
         finally:
             ui.terminate()

@@ -127,15 +127,20 @@ class Training:
                 # So that the run can resume without the one that it came from.
                 Checkpoints(folder.checkpoints).save(0, self.trainer.agent, self.trainer, None)
             folder.update_summary(
-                **{"id": run_id, "started": datetime.now(UTC).isoformat(), "status": "running", "steps": 0},
-                **{"eval_return_mean": None, "checkpoint": None, "compiled": None, "train_seconds": 0.0},
-                **{
-                    "mlflow_run_id": None,
-                    "mlflow_complete": False,
-                    "git_commit": provenance.git_commit(),
-                    "resumes": [],
-                },
-                **self._facts() | {"spaces": describe_spaces(self.env)} | notes,
+                id=run_id,
+                started=datetime.now(UTC).isoformat(),
+                status="running",
+                steps=0,
+                eval_return_mean=None,
+                checkpoint=None,
+                compiled=None,
+                train_seconds=0.0,
+                mlflow_run_id=None,
+                mlflow_complete=False,
+                git_commit=provenance.git_commit(),
+                resumes=[],
+                spaces=describe_spaces(self.env),
+                **self._facts() | notes,
             )
             if "swept" not in notes:  # A sweep lists its whole folder.
                 folder.list_as_elsewhere()
@@ -195,21 +200,16 @@ class Training:
         return folder
 
     def _announce(self) -> None:
-        plan, machine = self.plan, self.machine
+        plan, count, threads = self.plan, self.env.num_envs, self.machine["threads"]
+        copies = f"{count} env {'copy' if count == 1 else 'copies'}"
+        where = f"{self.machine['gpu'] or 'CPU'} with {threads} thread{'s' * (threads > 1)}"
         log.info(
-            "Training %s on %s: %d env %s, seed %d, %s with %d %s.",
-            *(
-                plan.agent.target,
-                self.env.id,
-                self.env.num_envs,
-                "copy" if self.env.num_envs == 1 else "copies",
-            ),
-            *(
-                plan.run.seed,
-                machine["gpu"] or "CPU",
-                machine["threads"],
-                "thread" + "s" * (machine["threads"] > 1),
-            ),
+            "Training %s on %s: %s, seed %d, %s.",
+            plan.agent.target,
+            self.env.id,
+            copies,
+            plan.run.seed,
+            where,
         )
         for leaf in self.env.observations:
             if layout := self.layouts.get(leaf.name):
