@@ -135,6 +135,11 @@ def test_an_experiment_file_as_editors_save_it(name, text):
     assert (found["agent"]["_target_"], found["agent"]["lr"], found["steps"]) == ("dqn", 0.01, 5000)
 
 
+def test_an_experiment_file_anywhere():
+    write("my files/Mine, é.YAML", EXPERIMENT)
+    assert config("experiment=my files/Mine, é.YAML")["steps"] == 5000
+
+
 BOMB = "a0: &a0 [1, 1, 1, 1]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12)
 )

@@ -28,7 +28,7 @@ def _quote_text(argument: str, sweeping: bool) -> str:
     key, _, value = argument.partition("=")
     name = key.lstrip("+")
     text = name in _TEXT_KEYS or name.startswith("tracking.tags.")
-    text |= name == "experiment" and value.endswith(_YAML) and Path(value).is_file()
+    text |= name == "experiment" and value.lower().endswith(_YAML) and Path(value).is_file()
     several = sweeping and name == "init_from" and not Path(value).exists() and "," in value
     return (
         argument
@@ -64,7 +64,7 @@ def experiment_file(overrides: Sequence[Override]) -> Path | None:
     """The file that `experiment=some/where.yaml` names."""
     for override in overrides:
         value = override.value() if override.key_or_group == "experiment" else None
-        if isinstance(value, str) and value.endswith(_YAML) and Path(value).is_file():
+        if isinstance(value, str) and value.lower().endswith(_YAML) and Path(value).is_file():
             return Path(value)
     return None
 
