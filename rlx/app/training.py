@@ -219,8 +219,7 @@ class Training:
                 )
 
     def _accelerate(self, folder: RunFolder, wanted: Any) -> bool:
-        steps = [self.trainer.learner.step, self.trainer.collector.step]
-        compiled = accelerate(steps, wanted, self.display.phase)
+        compiled = accelerate(self.trainer.steps, wanted, self.display.phase)
         folder.update_summary(compiled=compiled)
         return compiled
 

@@ -2,15 +2,16 @@
 
 from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
 from rlx.core.env import Env, EnvConfig, EnvStep
-from rlx.core.errors import InputError, RunError, describe
+from rlx.core.errors import InputError, RunError, describe, require, suggest
 from rlx.core.memory import Memory, MemorySpec
 from rlx.core.network_config import ConvConfig, DenseConfig
 from rlx.core.registry import register
 from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
-from rlx.core.spaces import Arrays, Layout, Leaf
+from rlx.core.spaces import MASK, Arrays, Layout, Leaf
 from rlx.core.state import GlobalRandom, capture
 
 __all__ = [
+    "MASK",
     "AgentConfig",
     "Arrays",
     "ConvConfig",
@@ -37,5 +38,7 @@ __all__ = [
     "capture",
     "describe",
     "register",
+    "require",
     "settings",
+    "suggest",
 ]

@@ -1,11 +1,13 @@
 """What an env plugin provides: a batch of copies that reset themselves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
+from rlx.core.errors import InputError
 from rlx.core.settings import Range, Settings, settings
 from rlx.core.spaces import Arrays, Layout
 
@@ -34,6 +36,11 @@ class EnvStep(NamedTuple):
     """The copies whose episode has ended, each with the numbers in its last `info`."""
 
 
+Judge = Callable[[Arrays], tuple[np.ndarray, np.ndarray | None]]
+"""From a batch of a goal env's observations: the reward for arriving at each, and whether that ends the
+episode, if the env can tell."""
+
+
 class Env(ABC):
     kind: ClassVar[str] = "env"
     Config: ClassVar[type[EnvConfig]] = EnvConfig
@@ -41,6 +48,9 @@ class Env(ABC):
     observations: Layout
     actions: Layout
     time_limit: int | None = None
+    stacked: Mapping[str, int] = MappingProxyType({})
+    """The leaves that hold several frames along their first axis, oldest first, and how many."""
+    judge: Judge | None = None
 
     def __init__(self, config: EnvConfig) -> None:
         self.id = config.id
@@ -61,6 +71,15 @@ class Env(ABC):
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> tuple[Arrays, list[int]]:
         """Go back to `state`. Gives the observations, and the copies that had to start a new episode."""
+
+    @classmethod
+    def filmed(cls, config: Any) -> EnvConfig:
+        """`config`, changed so that `picture` works."""
+        raise InputError(f"{config.id} cannot be filmed: its plugin draws no pictures.")
+
+    def picture(self) -> tuple[np.ndarray, float]:
+        """The first copy as RGB bytes, `[height, width, 3]`, and how many steps it takes in a second."""
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027  (optional)
         """Release processes and other resources."""

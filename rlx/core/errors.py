@@ -1,6 +1,7 @@
 """The two kinds of failure that the command line reports without a traceback."""
 
 import difflib
+import importlib.util
 import sys
 import traceback
 from collections.abc import Iterable
@@ -23,6 +24,12 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     if near := difflib.get_close_matches(wrong.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[near[0]]}'?"
     return f"Choose from: {', '.join(by_lower.values())}."
+
+
+def require(module: str, extra: str, user: str) -> None:
+    """Stop with the install command if `module`, which comes with one of our extras, is missing."""
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f'{user} needs {module}. In your clone of rlx, run: pip install ".[{extra}]"')
 
 
 def describe(error: BaseException) -> str:

@@ -14,6 +14,9 @@ from rlx.core.errors import InputError
 Arrays = dict[str, np.ndarray]
 """Arrays by leaf or field name, with the batch axes first."""
 
+MASK = "action_mask"
+"""The observation leaf that says which choices are allowed: those of every discrete action, end to end."""
+
 # Envs often write the largest float where they mean "no bound".
 _UNBOUNDED = 1e18
 
@@ -77,7 +80,7 @@ def _leaves(space: spaces.Space, name: str, path: tuple[Any, ...]) -> Iterator[L
     if isinstance(space, spaces.Dict | spaces.Tuple):
         children = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         for key, child in children:
-            yield from _leaves(child, f"{name}.{key}", (*path, key))
+            yield from _leaves(child, f"{name}.{key}" if name else key, (*path, key))
     elif isinstance(space, spaces.Box):
         yield Leaf(name, path, "box", space.low, space.high)
     elif isinstance(space, spaces.Discrete):

@@ -11,6 +11,7 @@ from rlx.core import registry
 from rlx.core.env import Env, ImageLayout
 from rlx.core.errors import InputError
 from rlx.core.memory import MemorySpec
+from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
 from rlx.engine.collector import Collector
 from rlx.engine.config import LoopConfig
@@ -54,7 +55,13 @@ def update_work(agent: Agent, env: Env) -> float:
 
 
 def make_trainer(
-    config: LoopConfig, agent: Agent, memory: registry.Choice, env: Env, eval_env: Env, device: torch.device
+    config: LoopConfig,
+    agent: Agent,
+    memory: registry.Choice,
+    env: Env,
+    eval_env: Env,
+    device: torch.device,
+    dataset: Arrays | None = None,
 ) -> Trainer:
     if memory.cls.replays != agent.config.replays:
         fitting = [

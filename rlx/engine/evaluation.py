@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from rlx.core.env import Env
+from rlx.core.env import Env, EnvStep
 from rlx.core.errors import RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
@@ -18,6 +18,9 @@ from rlx.ops.noise import Noise
 # An env with no time limit can hold a poor greedy policy for ever.
 DEFAULT_MAX_STEPS = 10_000
 _SAMPLE_STEPS = 64
+
+OnStep = Callable[[Arrays, Arrays, EnvStep, np.ndarray], None]
+"""Gets each step's observations, the env's actions, the result, and which copies are still playing."""
 
 
 class Stopped(Exception):
@@ -60,6 +63,7 @@ def evaluate(
     max_steps: int | None,
     stochastic: bool = False,
     stopping: Callable[[], bool] = lambda: False,
+    on_step: OnStep | None = None,
 ) -> Scores:
     """Play one whole episode for each seed, so that short episodes are not favoured."""
     scores = Scores()
@@ -83,7 +87,7 @@ def evaluate(
     GlobalRandom.seed(seeds[0])
     try:
         for first in range(0, len(seeds), env.num_envs):
-            _play(env, act, seeds[first : first + env.num_envs], limit, scores)
+            _play(env, act, seeds[first : first + env.num_envs], limit, scores, on_step)
     except Stopped:
         raise
     except Exception as error:
@@ -94,7 +98,12 @@ def evaluate(
 
 
 def _play(
-    env: Env, act: Callable[[Arrays], Arrays], seeds: Sequence[int], limit: int, scores: Scores
+    env: Env,
+    act: Callable[[Arrays], Arrays],
+    seeds: Sequence[int],
+    limit: int,
+    scores: Scores,
+    on_step: OnStep | None,
 ) -> None:
     active = np.arange(env.num_envs) < len(seeds)
     obs = env.reset(np.resize(seeds, env.num_envs).tolist())
@@ -103,7 +112,11 @@ def _play(
     for _ in range(limit):
         if not all(np.isfinite(values[active]).all() for values in obs.values() if values.dtype.kind == "f"):
             raise RunError("it gave an observation that is NaN or infinite")
-        step = env.step(act(obs), active)
+        if on_step:
+            obs = {name: values.copy() for name, values in obs.items()}  # The env may reuse its arrays.
+        step = env.step(actions := act(obs), active)
+        if on_step:
+            on_step(obs, actions, step, active)
         np.add(returns, step.reward, out=returns, where=active)
         lengths += active
         obs = step.obs

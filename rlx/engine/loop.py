@@ -17,6 +17,7 @@ from rlx.engine.collector import Collector
 from rlx.engine.config import LoopConfig
 from rlx.engine.evaluation import Stopped, evaluate, periodic_seeds
 from rlx.engine.learner import Learner
+from rlx.engine.step import Step
 from rlx.nn.agent import Agent
 
 # What `auto` means: so many times in a run.
@@ -79,6 +80,11 @@ class Trainer:
         self.eval_env = eval_env
         self.at = Position()
         self._saved_seconds = 0.0
+
+    @property
+    def steps(self) -> list[Step]:
+        """What can be compiled."""
+        return [self.learner.step, self.collector.step]
 
     @property
     def progress(self) -> float:
