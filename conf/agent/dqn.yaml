@@ -17,6 +17,9 @@ agent:
   tau: 1.0  # how far the target moves towards the network
   target_every: 500  # env steps between those moves; null moves it after each update
   epsilon: 1.0  # the chance of a random action
+  exploit: greedy  # otherwise; or sample, from the softmax of the values, or random
+  exploration: own  # which is epsilon; or parameter
+  optimizer: adam
   max_grad_norm: 10.0
   normalize_obs: false
   normalize_reward: false

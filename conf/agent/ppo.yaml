@@ -16,7 +16,11 @@ agent:
   entropy_coef: 0.0
   normalize_advantage: true
   log_std: 0.0  # where a Gaussian's spread starts; bounded actions span [-1, 1]
-  share_network: auto  # one network under actor and critic; auto shares it when there are images
+  distribution: gaussian  # for Box actions; or squashed, beta or mixture
+  components: 4  # of a mixture
+  exploration: own  # or gsde
+  share_network: auto  # one network under actor and critic; auto shares one with images or recurrence
+  optimizer: adam
   max_grad_norm: 0.5
   adam_eps: 1e-5
   normalize_obs: true

@@ -17,6 +17,8 @@ agent:
   temperature: 1.0  # the entropy's weight, or where it starts if it is learned
   learn_temperature: true
   target_entropy: auto  # minus the number of action elements
+  exploration: own  # or gsde, gaussian, ou or parameter
+  optimizer: adam
   max_grad_norm: null
   normalize_obs: false
   normalize_reward: false

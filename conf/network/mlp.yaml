@@ -1,5 +1,6 @@
 _target_: mlp
 hidden: [256, 256]
-activation: relu  # relu, tanh, elu, gelu or swish
-init: uniform  # or orthogonal
+activation: relu
+slope: 0.01  # of leaky_relu
+init: uniform
 layer_norm: false

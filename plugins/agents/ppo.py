@@ -1,27 +1,36 @@
-"""Proximal policy optimisation (Schulman et al. 2017)."""
+"""Proximal policy optimisation (Schulman et al. 2017). Unclipped, with one update a rollout, it is A2C or VPG."""
 
 from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 
-from rlx.core import Fraction, NonNegative, OnPolicyConfig, Range, register, settings
-from rlx.nn import Agent, Batch, Loss, Objective, Stochastic, Task, Tensors, linear
+from rlx.core import Fraction, InputError, NonNegative, OnPolicyConfig, Range, register, settings
+from rlx.nn import Agent, Batch, Head, Loss, Objective, StateDependent, Stochastic, Task, Tensors, linear
 from rlx.ops import Noise, gae
 
 
 @settings
 class PPOConfig(OnPolicyConfig):
     gae_lambda: Fraction
-    clip: NonNegative
+    clip: NonNegative | None
     value_coef: NonNegative
     entropy_coef: NonNegative
     normalize_advantage: bool
     log_std: Annotated[float, Range(ge=-20, le=5)]
     share_network: Literal["auto"] | bool
+    distribution: Literal["gaussian", "squashed", "beta", "mixture"] = "gaussian"
+    components: Annotated[int, Range(ge=1, le=256)] = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.exploration == "gsde" and self.distribution in ("beta", "mixture"):
+            raise ValueError("exploration=gsde needs distribution=gaussian or squashed")
 
 
 @register("ppo")
+@register("a2c")
+@register("vpg")
 class PPO(Agent):
     """Proximal policy optimisation, for any action space."""
 
@@ -29,16 +38,26 @@ class PPO(Agent):
 
     def __init__(self, config: PPOConfig, task: Task) -> None:
         super().__init__(config, task)
-        images = any(feature.kind == "image" for feature in task.inputs.features.values())
-        self.shared = images if config.share_network == "auto" else config.share_network
-        self.head = Stochastic(task.actions, config.log_std)
+        self.head = self.make_head()
         network = task.network()
+        images = any(feature.kind == "image" for feature in task.inputs.features.values())
+        self.shared = (
+            images or bool(task.recurrent) if config.share_network == "auto" else config.share_network
+        )
         # The small gain makes the first policy nearly uniform.
-        self.actor = nn.Sequential(network, linear(network.width, self.head.width, gain=0.01))
+        self.actor = nn.Sequential(network, self.head.layer(network.width, gain=0.01))
         self.critic = nn.Sequential(
             network if self.shared else task.network(), linear(network.width, 1, gain=1)
         )
         self.policy = self.make_policy(self.actor, self.head)
+
+    def make_head(self) -> Head:
+        config, actions = self.config, self.task.actions
+        if config.distribution in ("squashed", "beta") and not all(leaf.bounded.all() for leaf in actions):
+            raise InputError(f"agent.distribution={config.distribution} needs bounds on {actions.space}.")
+        if config.exploration == "gsde":
+            return StateDependent(actions, config.log_std, squashed=config.distribution == "squashed")
+        return Stochastic(actions, config.log_std, config.distribution, config.components)
 
     def objectives(self) -> list[Objective]:
         return [Objective(self.loss, [self.policy, self.critic])]
@@ -58,22 +77,23 @@ class PPO(Agent):
     def loss(self, batch: Batch, noise: Noise) -> Loss:
         hp = self.hp
         scores, value = self.scores_and_value(batch.obs)
-        distribution = self.head.distribution(scores)
+        distribution = self.head.distribution(self.head.masked(scores, batch.obs))
 
         advantage = batch.advantage
         if self.config.normalize_advantage and len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        log_ratio = distribution.log_prob(batch.action) - batch.log_prob
+        log_prob = distribution.log_prob(batch.action)
+        log_ratio = log_prob - batch.log_prob
         ratio = log_ratio.exp()
-        clipped = ratio.clamp(1 - hp.clip, 1 + hp.clip)
+        reported = {"approx_kl": (ratio - 1 - log_ratio).mean()}
+        if self.config.clip is None:
+            policy_loss = -(log_prob * advantage).mean()
+        else:
+            clipped = ratio.clamp(1 - hp.clip, 1 + hp.clip)
+            policy_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
+            reported["clip_fraction"] = (ratio != clipped).float().mean()
 
-        policy_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
         value_loss = (value - batch.value_target).square().mean()
         entropy = distribution.entropy().mean()
-        return policy_loss + hp.value_coef * value_loss - hp.entropy_coef * entropy, {
-            "policy": policy_loss,
-            "value": value_loss,
-            "entropy": entropy,
-            "approx_kl": (ratio - 1 - log_ratio).mean(),
-            "clip_fraction": (ratio != clipped).float().mean(),
-        }
+        loss = policy_loss + hp.value_coef * value_loss - hp.entropy_coef * entropy
+        return loss, {"policy": policy_loss, "value": value_loss, "entropy": entropy} | reported

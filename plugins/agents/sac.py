@@ -1,13 +1,13 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv:1812.05905)."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from rlx.core import Layout, OffPolicyConfig, Positive, Range, register, settings
-from rlx.nn import Agent, Batch, Loss, Objective, Squashed, Task, Tensors, linear
+from rlx.nn import Agent, Batch, Critics, Loss, Objective, Squashed, StateDependent, Task, needs_bounded_box
 from rlx.ops import Noise, n_step_return
 
 
@@ -16,16 +16,7 @@ class SACConfig(OffPolicyConfig):
     temperature: Positive
     learn_temperature: bool
     target_entropy: Literal["auto"] | Annotated[float, Range()]
-
-
-class TwinCritics(nn.Module):
-    def __init__(self, task: Task, action_width: int) -> None:
-        super().__init__()
-        networks = [task.network(action=action_width) for _ in range(2)]
-        self.twins = nn.ModuleList(nn.Sequential(network, linear(network.width, 1)) for network in networks)
-
-    def forward(self, obs: Tensors, action: Tensor) -> list[Tensor]:
-        return [critic(obs | {"action": action})[:, 0] for critic in self.twins]
+    log_std: Annotated[float, Range(ge=-20, le=5)] = -3.0
 
 
 @register("sac")
@@ -36,19 +27,18 @@ class SAC(Agent):
 
     @classmethod
     def objection(cls, actions: Layout) -> str | None:
-        if any(leaf.kind != "box" for leaf in actions):
-            return "it needs Box actions"
-        if not all(leaf.bounded.all() for leaf in actions):
-            return "it needs finite bounds: give the env's Box a low and a high, as in Box(-1, 1, shape)"
-        return None
+        return needs_bounded_box(actions)
 
     def __init__(self, config: SACConfig, task: Task) -> None:
         super().__init__(config, task)
-        self.head = Squashed(task.actions)
+        gsde = config.exploration == "gsde"
+        self.head: Any = (
+            StateDependent(task.actions, config.log_std, True) if gsde else Squashed(task.actions)
+        )
         self.action_width = sum(self.head.sizes)
         network = task.network()
-        self.actor = nn.Sequential(network, linear(network.width, self.head.width))
-        self.critics = TwinCritics(task, self.action_width)
+        self.actor = nn.Sequential(network, self.head.layer(network.width))
+        self.critics = Critics(task)
         self.target_critics = self.make_target(self.critics)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.temperature)))
         self.policy = self.make_policy(self.actor, self.head)
@@ -70,8 +60,8 @@ class SAC(Agent):
             )
             target = n_step_return(batch.reward, batch.steps, batch.terminated, next_value, self.hp.gamma)
         first, second = self.critics(batch.obs, batch.action)
-        loss = 0.5 * ((first - target).square() + (second - target).square()).mean()
-        return loss, {"critic": loss, "mean_q": first.mean()}
+        loss = 0.5 * batch.mean((first - target).square() + (second - target).square())
+        return loss, {"critic": loss, "mean_q": first.mean(), "errors": first - target}
 
     def actor_loss(self, batch: Batch, noise: Noise) -> Loss:
         action, log_prob = self.head.distribution(self.actor(batch.obs)).sample_with_log_prob(noise)

@@ -1,40 +1,62 @@
 """The memory of on-policy agents."""
 
 import itertools
+import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from rlx.plugins.memories.sequences import carried, sequence_length
 
-from rlx.core import Arrays, Memory, MemorySpec, Settings, register
+from rlx.core import Arrays, Memory, MemorySpec, Range, Settings, register, settings
+
+
+@settings
+class RolloutConfig(Settings):
+    sequence: Literal["auto"] | Annotated[int, Range(ge=1, le=256)] = "auto"
 
 
 @register("rollout")
 class Rollout(Memory):
     """The latest rollout, in shuffled passes."""
 
+    Config = RolloutConfig
     replays = False
 
-    def __init__(self, config: Settings, spec: MemorySpec, rng: np.random.Generator) -> None:
+    def __init__(self, config: RolloutConfig, spec: MemorySpec, rng: np.random.Generator) -> None:
         super().__init__(config, spec, rng)
+        self.length = sequence_length(config.sequence, spec)
+        steps, self.envs = spec.chunk["reward"].shape
+        # Each copy's steps in turn, cut into sequences, `[time, sequence]`. One may run on into the next copy.
+        order = np.arange(steps * self.envs).reshape(steps, self.envs).T.ravel()
+        self.sequences = np.resize(order, (math.ceil(len(order) / self.length), self.length)).T
         self.rows: Arrays = {}
 
     def add(self, chunk: Arrays) -> None:
         self.rows = {name: values.reshape(-1, *values.shape[2:]).copy() for name, values in chunk.items()}
 
     def batches(self, count: int) -> Iterator[Arrays]:
-        if self.spec.batch_size == len(self.rows["reward"]):  # One batch is the same in any order.
-            yield from itertools.repeat(self.rows, count)
-            return
-        for picked in itertools.islice(self._passes(), count):
-            yield {name: values.take(picked, 0) for name, values in self.rows.items()}
+        if self.length == 1 and self.spec.batch_size == len(self.rows["reward"]):
+            return itertools.repeat(self.rows, count)  # One batch is the same in any order.
+        return map(self._take, itertools.islice(self._passes(), count))
+
+    def _take(self, picked: np.ndarray) -> Arrays:
+        numbers = self.sequences[:, picked] if self.length > 1 else picked
+        batch = {name: values.take(numbers.ravel(), 0) for name, values in self.rows.items()}
+        if self.length > 1:
+            ended = (batch["terminated"] | batch["truncated"]).reshape(numbers.shape)
+            batch["carry"] = batch["next_carry"] = carried(numbers, ended, self.envs)
+        return batch
 
     def _passes(self) -> Iterator[np.ndarray]:
-        rows, size = len(self.rows["reward"]), self.spec.batch_size
+        count, size = self.sequences.shape[1], self.spec.batch_size // self.length
         while True:
-            order = self.rng.permutation(rows)
+            order = self.rng.permutation(count)
             # A short last batch is topped up from the first, so all have one shape and no row is left out.
-            yield from np.concatenate([order, order[: -rows % size]]).reshape(-1, size)
+            yield from np.concatenate([order, order[: -count % size]]).reshape(-1, size)
+
+    def full_bytes(self) -> int:
+        return 0
 
     def state_dict(self) -> dict[str, Any]:
         # The rows are used up before any checkpoint is taken.

@@ -1,36 +1,31 @@
 """Networks that encode each observation leaf in its own way, then join them in dense layers."""
 
-import itertools
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
+from rlx.plugins.networks.blocks import Table
 from torch import Tensor, nn
 
-from rlx.core import ConvConfig, Count, InputError, Range, register, settings
-from rlx.nn import ConvEncoder, Feature, Features, Flatten, Network, Tensors, dense
+from rlx.core import ConvConfig, Count, InputError, Range, Width, register, settings
+from rlx.nn import ConvEncoder, Feature, Features, Flatten, Network, Recurrent, Tensors, dense
 
 
 @settings
 class AutoConfig(ConvConfig):
     embed_above: Count
     embedding_width: Annotated[int, Range(ge=1, le=4096)]
+    recurrent: Literal["gru", "lstm"] | None = None
+    recurrent_width: Width = 64
 
 
-class Embedding(nn.Module):
-    """A learned vector for each value of each element of a categorical leaf."""
-
-    offsets: Tensor
-
+class Embedding(Table):
     def __init__(self, name: str, feature: Feature, width: int) -> None:
-        super().__init__()
+        super().__init__(feature.choices, width)
         self.name = name
         self.width = width * len(feature.choices)
-        self.table = nn.Embedding(feature.flat_width, width)
-        offsets = [0, *itertools.accumulate(feature.choices[:-1])]
-        self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
 
-    def forward(self, inputs: Tensors) -> Tensor:
-        return self.table(inputs[self.name] + self.offsets).flatten(1)
+    def forward(self, inputs: Tensors) -> Tensor:  # type: ignore[override]
+        return super().forward(inputs[self.name]).flatten(1)
 
 
 class Encoders(Network):
@@ -41,7 +36,11 @@ class Encoders(Network):
         if rest := {name: features[name] for name, own in chosen.items() if own is None}:
             encoders.append(Flatten(rest))
         self.encoders = nn.ModuleList(encoders)
-        self.layers, self.width = dense(config, sum(encoder.width for encoder in encoders))
+        width, self.recurrent = sum(encoder.width for encoder in encoders), None
+        if isinstance(config, AutoConfig) and config.recurrent:
+            self.recurrent = Recurrent(config.recurrent, width, config.recurrent_width)
+            width = config.recurrent_width
+        self.layers, self.width = dense(config, width)
 
     def encoder(self, config: ConvConfig, name: str, feature: Feature) -> ConvEncoder | Embedding | None:
         """The leaf's own encoder, or None to pass it on flattened."""
@@ -49,7 +48,8 @@ class Encoders(Network):
 
     def forward(self, inputs: Tensors) -> Tensor:
         parts = [encoder(inputs) for encoder in self.encoders]
-        return self.layers(parts[0] if len(parts) == 1 else torch.cat(parts, 1))
+        joined = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+        return self.layers(self.recurrent(joined, inputs) if self.recurrent else joined)
 
 
 @register("cnn")

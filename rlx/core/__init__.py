@@ -4,8 +4,9 @@ from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
 from rlx.core.env import Env, EnvConfig, EnvStep
 from rlx.core.errors import InputError, RunError, describe, require, suggest
 from rlx.core.memory import Memory, MemorySpec
-from rlx.core.network_config import ConvConfig, DenseConfig
+from rlx.core.network_config import ConvConfig, DenseConfig, Layer, Width
 from rlx.core.registry import register
+from rlx.core.schedules import Scheduled
 from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
 from rlx.core.spaces import MASK, Arrays, Layout, Leaf
 from rlx.core.state import GlobalRandom, capture
@@ -23,6 +24,7 @@ __all__ = [
     "Fraction",
     "GlobalRandom",
     "InputError",
+    "Layer",
     "Layout",
     "Leaf",
     "Memory",
@@ -33,8 +35,10 @@ __all__ = [
     "Positive",
     "Range",
     "RunError",
+    "Scheduled",
     "Settings",
     "Whole",
+    "Width",
     "capture",
     "describe",
     "register",

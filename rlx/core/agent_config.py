@@ -1,19 +1,17 @@
 """The settings that every agent has, which the Learner reads."""
 
 import math
-from dataclasses import field
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
-from rlx.core.errors import suggest
-from rlx.core.schedules import Schedule
-from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
+from rlx.core.schedules import Scheduled
+from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Whole, settings
 
 Beta = Annotated[float, Range(ge=0, lt=1)]
 
 
 @settings
-class AgentConfig(Settings):
-    """Subclass `OnPolicyConfig` or `OffPolicyConfig`."""
+class AgentConfig(Scheduled):
+    """Subclass `OnPolicyConfig` or `OffPolicyConfig`. Float settings reach the losses as tensors."""
 
     replays: ClassVar[bool]
 
@@ -22,23 +20,19 @@ class AgentConfig(Settings):
     batch_size: Count
     rollout_steps: Count
     max_grad_norm: Positive | None = None
+    optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = "adam"
     adam_beta1: Beta = 0.9
     adam_beta2: Beta = 0.999
     adam_eps: Positive = 1e-8
+    rmsprop_decay: Beta = 0.99
+    rmsprop_eps: Positive = 1e-5
+    momentum: Beta = 0.0
+    weight_decay: NonNegative = 0.0
     normalize_obs: bool = False
     normalize_reward: bool = False
-    schedules: dict[str, Schedule | None] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        floats = self.floats()
-        for name in self.schedules.keys() - floats.keys():
-            raise ValueError(
-                f"schedules.{name} is not a float setting of this agent. {suggest(name, floats)}"
-            )
-
-    def floats(self) -> dict[str, float]:
-        """The settings that reach the losses as tensors, and so can have a schedule."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, float)}
+    clip_reward: Positive | None = None
+    exploration: Literal["own", "epsilon", "gaussian", "ou", "gsde", "parameter"] = "own"
+    noise_every: Count = 16
 
     def plan(self, rows: int) -> tuple[int, int]:
         """The batch size, and the number of updates, after a rollout of `rows` transitions."""
@@ -49,10 +43,20 @@ class AgentConfig(Settings):
 class OnPolicyConfig(AgentConfig):
     replays: ClassVar[bool] = False
 
+    batch_size: Literal["all"] | Count  # type: ignore[assignment]
     epochs: Count
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.exploration not in ("own", "gsde"):
+            raise ValueError(
+                f"exploration={self.exploration} needs an agent that replays, as this one learns only from "
+                "its own distribution. Use own or gsde"
+            )
+
     def plan(self, rows: int) -> tuple[int, int]:
-        return min(self.batch_size, rows), self.epochs * math.ceil(rows / self.batch_size)
+        size = rows if self.batch_size == "all" else min(self.batch_size, rows)
+        return size, self.epochs * math.ceil(rows / size)
 
 
 @settings
@@ -64,6 +68,11 @@ class OffPolicyConfig(AgentConfig):
     n_step: Annotated[int, Range(ge=1, le=1000)] = 1
     tau: Annotated[float, Range(gt=0, le=1)]
     target_every: Count | None = None
+    offline: bool = False
+    epsilon: Fraction = 0.1
+    exploit: Literal["greedy", "sample", "random"] = "greedy"
+    noise: NonNegative = 0.1
+    noise_theta: Fraction = 0.15
 
     def plan(self, rows: int) -> tuple[int, int]:
         return self.batch_size, self.updates

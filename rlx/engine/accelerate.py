@@ -7,7 +7,6 @@ from typing import Literal
 from rlx.core.errors import InputError, describe
 from rlx.engine import native
 from rlx.engine.step import Step
-from rlx.engine.tracing import trace
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +18,9 @@ def check_compiler(wanted: Literal["auto"] | bool, device: str) -> None:
 
 def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Callable[[str], None]) -> bool:
     """Make each step one native call or one CUDA graph. Gives whether that was done."""
+    if not steps:
+        log.info("This agent does its own updates, so it runs eagerly.")
+        return False
     if wanted is False:
         log.info("Running eagerly; compile=true is faster.")
         return False
@@ -31,7 +33,7 @@ def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Cal
                 step.capture_cuda_graph()
             else:
                 notice = f"Compiling the {step.name} step (once for each architecture)"
-                step.run = native.load(trace(step), lambda: phase(notice))  # noqa: B023  (called at once)
+                native.load(step, lambda: phase(notice))  # noqa: B023  (called at once)
         except Exception as error:
             log.debug("The compiler's error:", exc_info=True)
             reason = f"The {step.name} step cannot be compiled: {describe(error).splitlines()[0]}"
@@ -39,6 +41,6 @@ def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Cal
                 raise InputError(f"{reason}. Mend that, or set compile=false.") from error
             log.warning("%s. Running eagerly.", reason)
             for each in steps:
-                each.run = each.run_eagerly
+                each.use(each.run_eagerly)
             return False
     return True

@@ -1,6 +1,7 @@
 """Putting plugins together into an agent and a trainer. All of a run's randomness starts here."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from rlx.core.errors import InputError
 from rlx.core.memory import MemorySpec
 from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
-from rlx.engine.collector import Collector
+from rlx.engine.collector import Collector, Offline
 from rlx.engine.config import LoopConfig
 from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer
+from rlx.engine.player import Player
+from rlx.engine.pretraining import Cloning, Pretraining, as_chunk
 from rlx.nn.agent import Agent, Task
 from rlx.nn.inputs import Inputs
 
@@ -34,7 +37,19 @@ def make_agent(
         )
     torch.manual_seed(seed)
     inputs = Inputs(env.observations, layouts, agent.config.normalize_obs)
-    return agent.cls(agent.config, Task(inputs, env.actions, network.build)).eval()
+    task = Task(inputs, env.actions, network.build)
+    made = agent.cls(agent.config, task).eval()
+    if {name for layer in task.recurrent for name in layer.names} - made.policy.state.keys():
+        mend = (
+            "Set agent.share_network=true"
+            if hasattr(agent.config, "share_network")
+            else "Use ppo, a2c or dqn"
+        )
+        raise InputError(
+            f"network={network.target} is recurrent, and agent={agent.target} has a copy of it outside its "
+            f"policy, which would get no state as the agent acts. {mend}, or a feed-forward network."
+        )
+    return made
 
 
 def update_work(agent: Agent, env: Env) -> float:
@@ -47,11 +62,48 @@ def update_work(agent: Agent, env: Env) -> float:
         work += output.numel() * layer.weight[0].numel()
 
     hooks = [layer.register_forward_hook(count) for layer in layers]
-    with torch.no_grad():
-        agent.policy({leaf.name: torch.tensor(leaf.example[None]) for leaf in env.observations})
+    Player(agent.policy, 1).act({leaf.name: leaf.example[None] for leaf in env.observations})
     for hook in hooks:
         hook.remove()
     return work * agent.config.plan(env.num_envs * agent.config.rollout_steps)[0]
+
+
+def _check_wiring(config: LoopConfig, agent: Agent, memory: registry.Choice, has_dataset: bool) -> None:
+    replays, demonstrates = agent.config.replays, memory.cls.demonstrates
+    if memory.cls.replays != replays:
+        fitting = [name for name, (cls, _) in registry.available("memory").items() if cls.replays == replays]
+        kind = "replays old experience" if replays else "learns from its latest rollout alone"
+        raise InputError(
+            f"memory={memory.target} does not suit this agent, which {kind}. Use: {', '.join(fitting)}."
+        )
+    if demonstrates and not has_dataset:
+        raise InputError(
+            f"memory={memory.target} draws from a dataset. Give dataset=FOLDER; `rlx record` makes one."
+        )
+    if has_dataset and not (demonstrates or config.pretrain.updates):
+        raise InputError(
+            "Nothing would read the dataset. Set pretrain.updates, or use memory=demonstrations, agent=dqfd or "
+            "agent=bc."
+        )
+    if replays and agent.config.offline and not (demonstrates and config.steps):
+        raise InputError(
+            "agent.offline=true takes no env steps. It needs memory=dataset, and `steps` as its budget."
+        )
+
+
+def _attach(learner: Learner, memory: registry.Choice, spec: MemorySpec, *rngs: np.random.Generator) -> None:
+    batch_bytes = spec.batch_size * sum(values[0, 0].nbytes + 1024 for values in spec.chunk.values())
+    if batch_bytes > psutil.virtual_memory().total:
+        raise InputError(
+            f"agent.batch_size={spec.batch_size} does not fit in this machine's memory. Lower it."
+        )
+    # The update is traced on a batch from a throwaway memory, so it fits whatever fields a plugin gives.
+    few = spec.demonstrations and {name: values[:64] for name, values in spec.demonstrations.items()}
+    trial = memory.build(
+        replace(spec, total_steps=learner.rows, demonstrations=few), np.random.default_rng(0)
+    )
+    trial.add(spec.chunk)
+    learner.attach(memory.build(spec, rngs[0]), next(trial.batches(1)), rngs[1])
 
 
 def make_trainer(
@@ -63,37 +115,32 @@ def make_trainer(
     device: torch.device,
     dataset: Arrays | None = None,
 ) -> Trainer:
-    if memory.cls.replays != agent.config.replays:
-        fitting = [
-            name
-            for name, (cls, _) in registry.available("memory").items()
-            if cls.replays != memory.cls.replays
-        ]
-        kind = "replays old experience" if agent.config.replays else "learns from its latest rollout alone"
-        raise InputError(
-            f"memory={memory.target} does not suit this agent, which {kind}. Use: {', '.join(fitting)}."
-        )
-    acting, drawing, learning, seeding = np.random.default_rng(config.seed).spawn(4)
+    _check_wiring(config, agent, memory, dataset is not None)
+    acting, drawing, learning, seeding, cloning = np.random.default_rng(config.seed).spawn(5)
     agent.to(device)
     learner = Learner(agent, env.num_envs, device, config.precision)
-    collector = Collector(env, agent.policy, agent.config.rollout_steps, acting, device)
+    source = Offline if agent.config.replays and agent.config.offline else Collector
+    collector = source(env, agent.policy, agent.config.rollout_steps, acting, device)
+    trainer = Trainer(config, collector, learner, eval_env)
 
     chunk = learner.prepare(collector.chunk, observe=False)
-    rows = chunk["reward"].size
-    batch_bytes = learner.batch_size * sum(values[0, 0].nbytes + 1024 for values in chunk.values())
-    if batch_bytes > psutil.virtual_memory().total:
-        raise InputError(
-            f"agent.batch_size={learner.batch_size} does not fit in this machine's memory. Lower it."
+    spec = MemorySpec(chunk, learner.batch_size, learner.n_step, config.steps, env.stacked, env.judge)
+    if dataset is not None:
+        agent.task.inputs.observe(
+            {name: torch.as_tensor(dataset[name], device=device) for name in agent.task.inputs.features}
         )
-
-    def make_memory(total_steps: int | None, rng: np.random.Generator) -> Any:
-        return memory.build(MemorySpec(chunk, learner.batch_size, learner.n_step, total_steps), rng)
-
-    # The update is traced on a batch from a throwaway memory, so it fits whatever fields a plugin gives.
-    trial = make_memory(rows, np.random.default_rng(0))
-    trial.add(chunk)
-    learner.attach(make_memory(config.steps, drawing), next(trial.batches(1)), learning)
+        shown = as_chunk(dataset, agent, collector.chunk)
+    if memory.cls.demonstrates:
+        spec = replace(spec, demonstrations=learner.prepare(shown, observe=False))
+    _attach(learner, memory, spec, drawing, learning)
+    if config.pretrain.updates:
+        if not memory.cls.demonstrates:
+            learner = Learner(Cloning(agent), env.num_envs, device, config.precision)
+            alone = registry.lookup("memory", "demonstrations").Config(capacity=1, share=1.0)
+            spec = replace(spec, chunk=collector.chunk, demonstrations=shown)
+            _attach(learner, registry.Choice("memory", "demonstrations", alone), spec, *cloning.spawn(2))
+        trainer.pretraining = Pretraining(agent, learner, config.pretrain.updates)
 
     GlobalRandom.seed(config.seed)
     collector.start(seeding.integers(2**30, 2**31, env.num_envs).tolist())
-    return Trainer(config, collector, learner, eval_env)
+    return trainer

@@ -23,7 +23,7 @@ from rlx.core.state import capture
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST, _WEIGHTS, _STATE, _ARRAYS = (
     "checkpoint.json",
     "weights.safetensors",

@@ -70,12 +70,13 @@ class Collector:
         self.env = env
         self.rollout_steps = rollout_steps
         self.obs = {leaf.name: np.stack([leaf.example] * env.num_envs) for leaf in env.observations}
-        self.step = Step("acting", _Act(policy), self.obs, rng, device)
+        self.state = policy.first_state(env.num_envs, exploring=True)
+        self.step = Step("acting", _Act(policy), self.obs | self.state, rng, device)
         results = self.step.results
         self._actions = {leaf.name: results[f"env.{leaf.name}"] for leaf in env.actions}
-        self._kept = {
-            name: v for name, v in results.items() if name != "finite" and not name.startswith("env.")
-        }
+        unkept = {"finite", *(f"next_{name}" for name in policy.explorer.state)}
+        self._kept = {name: v for name, v in results.items() if name not in unkept and name[:4] != "env."}
+        self._kept |= {name: self.state[name] for name in policy.state}
 
         flag = np.zeros(env.num_envs, bool)
         row = self.obs | {f"next_{name}": values for name, values in self.obs.items()} | self._kept
@@ -105,11 +106,12 @@ class Collector:
         chunk, env, act, episodes = self.chunk, self.env, self.step, self.episodes
         leaves = [(name, chunk[name], chunk[f"next_{name}"]) for name in self.obs]
         kept = [(chunk[name], values) for name, values in self._kept.items()]
+        carried = [(values, act.results[f"next_{name}"]) for name, values in self.state.items()]
         reward, terminated, truncated = chunk["reward"], chunk["terminated"], chunk["truncated"]
         for t in range(self.filled, self.rollout_steps):
             if stopping():
                 return None
-            if not act(self.obs)["finite"]:
+            if not act(self.obs | self.state)["finite"]:
                 self._check({name: values[None] for name, values in self.obs.items()}, self.steps)
                 raise RunError(f"The policy gave a NaN action at step {self.steps:,}. Try a lower agent.lr.")
             for name, before, _ in leaves:
@@ -123,6 +125,10 @@ class Collector:
             for name, _, after in leaves:
                 after[t] = result.next_obs[name]
             reward[t], terminated[t], truncated[t] = result.reward, result.terminated, result.truncated
+            for state, next_state in carried:
+                state[...] = next_state
+                if result.ended:
+                    state[list(result.ended)] = 0
             episodes.add(result)
             self.obs = result.obs
             self.filled += 1
@@ -158,18 +164,32 @@ class Collector:
             "steps": self.steps,
             "chunk": {name: values[: self.filled] for name, values in self.chunk.items()},
             "episodes": self.episodes,
+            "state": self.state,
             "rng": self.step.rng,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.steps = state["steps"]
-        self.step.rng.bit_generator.state = state["rng"]
-        self.episodes.load_state_dict(state["episodes"])
-        self.filled = len(state["chunk"]["reward"])
-        for name, values in state["chunk"].items():
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.steps = saved["steps"]
+        self.step.rng.bit_generator.state = saved["rng"]
+        self.episodes.load_state_dict(saved["episodes"])
+        self.filled = len(saved["chunk"]["reward"])
+        for name, values in saved["chunk"].items():
             self.chunk[name][: self.filled] = values
-        self.obs, self.restarted = self.env.restore(state["env"])
+        self.obs, self.restarted = self.env.restore(saved["env"])
+        for name, state in self.state.items():
+            state[...] = saved["state"][name]
+            state[self.restarted] = 0
         for copy in self.restarted:
             self.episodes.forget(copy)
             if self.filled:
                 self.chunk["truncated"][self.filled - 1, copy] = True
+
+
+class Offline(Collector):
+    """For an agent that learns from a dataset alone: the steps are counted, and none is taken."""
+
+    def collect(self, stopping: Callable[[], bool]) -> Arrays | None:
+        if stopping():
+            return None
+        self.steps += self.rollout_steps * self.env.num_envs
+        return {}

@@ -11,9 +11,9 @@ from rlx.core.errors import RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
 from rlx.engine.config import EvalConfig
+from rlx.engine.player import Player
 from rlx.engine.tally import Tally
 from rlx.nn.policy import Policy
-from rlx.ops.noise import Noise
 
 # An env with no time limit can hold a poor greedy policy for ever.
 DEFAULT_MAX_STEPS = 10_000
@@ -34,7 +34,7 @@ class Scores:
     cut_short: int = 0
     """How many episodes were ended by `eval.max_steps`."""
     observations: list[Arrays] = field(default_factory=list)
-    """Some of the batches that the policy saw."""
+    """Some of the batches that the policy saw, with its recurrent state."""
 
     def means(self) -> dict[str, float]:
         tally = Tally()
@@ -67,27 +67,25 @@ def evaluate(
 ) -> Scores:
     """Play one whole episode for each seed, so that short episodes are not favoured."""
     scores = Scores()
-    device = policy.hp.values.device
-    noise = Noise(torch.Generator(device).manual_seed(seeds[0])) if stochastic else None
+    player = Player(policy, env.num_envs, seeds[0] if stochastic else None)
     limit = max_steps or env.time_limit or DEFAULT_MAX_STEPS
 
-    @torch.inference_mode()
     def act(obs: Arrays) -> Arrays:
         if stopping():
             raise Stopped
         if len(scores.observations) < _SAMPLE_STEPS:
-            scores.observations.append({name: values.copy() for name, values in obs.items()})
-        actions, _ = policy(
-            {name: torch.as_tensor(values, device=device) for name, values in obs.items()}, noise
-        )
-        return {name: values.cpu().numpy() for name, values in actions.items()}
+            scores.observations.append({name: values.copy() for name, values in (obs | player.state).items()})
+        return player.act(obs)
 
     # Training must not depend on how often it is evaluated, even if the env uses the shared generators.
     shared = GlobalRandom.state_dict()
     GlobalRandom.seed(seeds[0])
     try:
-        for first in range(0, len(seeds), env.num_envs):
-            _play(env, act, seeds[first : first + env.num_envs], limit, scores, on_step)
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seeds[0])
+            for first in range(0, len(seeds), env.num_envs):
+                player.reset()
+                _play(env, act, seeds[first : first + env.num_envs], limit, scores, on_step)
     except Stopped:
         raise
     except Exception as error:

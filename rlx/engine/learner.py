@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from rlx.core.agent_config import OffPolicyConfig
-from rlx.core.errors import RunError
+from rlx.core.errors import InputError, RunError
 from rlx.core.memory import Memory
 from rlx.core.spaces import Arrays
 from rlx.engine.step import Step
-from rlx.engine.update import Update
+from rlx.engine.update import Period, Update
 from rlx.nn.agent import Agent
+from rlx.nn.exploration import ParameterNoise
+from rlx.nn.inputs import Tensors
 from rlx.nn.normalizers import RewardScaler
 
 
@@ -20,38 +22,57 @@ class Learner:
     """Takes chunks of experience into the memory, and updates the agent from it."""
 
     memory: Memory
-    step: Step
+    steps: list[Step]
+    """One for each period of the agent's objectives."""
 
     def __init__(self, agent: Agent, num_envs: int, device: torch.device, precision: str) -> None:
         self.agent = agent
         self.config = agent.config
         self.device = device
         self.update = Update(agent, num_envs, precision).to(device)
-        self.batch_size, self.updates = self.config.plan(num_envs * self.config.rollout_steps)
+        self.num_envs = num_envs
+        self.rows = num_envs * self.config.rollout_steps
+        self.batch_size, self.updates = self.config.plan(self.rows)
         off_policy = isinstance(self.config, OffPolicyConfig)
         self.warmup = self.config.warmup if off_policy else 0
         self.n_step = self.config.n_step if off_policy else 1
+        self._target_every = self.config.target_every if agent.targets else None
         self._prepares = type(agent).prepare is not Agent.prepare
         self._reads_chunks = self._prepares or self.config.normalize_obs or self.config.normalize_reward
-        self._unreported = 0
+        self._perturbs = isinstance(agent.policy.explorer, ParameterNoise)
+        self._totals = self.update.totals
+        self._done = self._unreported = 0
 
     def attach(self, memory: Memory, example: Arrays, rng: np.random.Generator) -> None:
         """Learn from `memory`, whose batches are like `example`."""
-        self.memory = memory
-        self.step = Step("update", self.update, example, rng, self.device)
+        self.memory, self.rng = memory, rng
+        self.steps = [
+            Step("delayed update" if n else "update", Period(self.update, period), example, rng, self.device)
+            for n, period in enumerate(self.update.periods)
+        ]
+        if "weight" in example and not any(step.results for step in self.steps):
+            raise InputError(
+                f"The memory draws by priority, but no loss of {type(self.agent).__name__} reports `errors` "
+                "to rank by. Use memory=replay."
+            )
 
     def schedule(self, step: int, progress: float) -> None:
         self.agent.hp.advance(progress, warming_up=step < self.warmup)
+
+    def _tensors(self, chunk: Arrays) -> Tensors:
+        """The chunk, with time and env in one axis for all that networks read."""
+        flat = {prefix + name for name in self.agent.task.inputs.names for prefix in ("", "next_")}
+        return {
+            name: torch.as_tensor(v.reshape(-1, *v.shape[2:]) if name in flat else v, device=self.device)
+            for name, v in chunk.items()
+        }
 
     @torch.no_grad()
     def prepare(self, chunk: Arrays, observe: bool = True) -> Arrays:
         """The chunk with the agent's extra fields, after the normalisers have seen it."""
         if not self._reads_chunks:
             return chunk
-        fields = {name: torch.as_tensor(values, device=self.device) for name, values in chunk.items()}
-        for name in self.agent.task.inputs.features:
-            for key in (name, f"next_{name}"):
-                fields[key] = fields[key].flatten(0, 1)
+        fields = self._tensors(chunk)
         if observe:
             self.agent.task.inputs.observe(fields)
             if isinstance(self.update.rewards, RewardScaler):
@@ -60,18 +81,32 @@ class Learner:
         extras = self.agent.prepare(self.update.batch(fields)) if self._prepares else {}
         return chunk | {name: values.cpu().numpy() for name, values in extras.items()}
 
+    def _passed(self, every: int, step: int) -> bool:
+        """Whether the round that ends at `step` has crossed a multiple of `every`."""
+        return step // every > (step - self.rows) // every
+
     def learn(self, chunk: Arrays, step: int) -> None:
-        """Store the chunk that ended at env step `step`, then do a round of updates."""
-        self.memory.add(self.prepare(chunk))
+        """Store the chunk that ended at env step `step`, if there is one, then do a round of updates."""
+        if chunk:
+            self.memory.add(self.prepare(chunk))
         if step < self.warmup:
             return
-        every = self.config.target_every if self.agent.targets else None
-        if every and step // every > (step - chunk["reward"].size) // every:
+        self.practise(self.updates, step)
+        if self._perturbs and chunk and self._passed(self.config.noise_every * self.num_envs, step):
+            policy: Any = self.agent.policy
+            policy.explorer.redraw(policy.actor, policy.head, policy.inputs(self._tensors(chunk)), policy.hp)
+
+    def practise(self, updates: int, step: int) -> None:
+        if self._target_every and self._passed(self._target_every, step):
             self.update.move_targets()
-        for batch in self.memory.batches(self.updates):
-            self.step(batch)
-        self._unreported += self.updates
-        if not math.isfinite(self.update.totals[0]):
+        steps = list(zip(self.update.periods, self.steps, strict=True))
+        for batch in self.memory.batches(updates):
+            self._done += 1
+            for period, run in steps:
+                if self._done % period == 0 and (results := run(batch)):
+                    self.memory.prioritize(results["errors"])
+        self._unreported += updates
+        if not math.isfinite(self._totals.sum()):
             raise self._blown_up(step)
 
     def cut_episodes(self, copies: list[int]) -> None:
@@ -84,7 +119,7 @@ class Learner:
             raise self._blown_up(step)
 
     def _blown_up(self, step: int) -> RunError:
-        totals = zip(self.update.metrics, self.update.totals.tolist(), strict=False)
+        totals = zip(self.update.metrics, self._totals.tolist(), strict=False)
         sources = ", ".join(f"loss/{name}" for name, total in totals if not math.isfinite(total))
         return RunError(
             f"The update blew up at step {step:,}: {sources or 'a weight'} is NaN or infinite. Try a lower "
@@ -93,19 +128,23 @@ class Learner:
 
     def drain_metrics(self) -> dict[str, float]:
         """The mean of each loss metric since the last call."""
-        count, self._unreported = self._unreported, 0
-        totals = zip(self.update.metrics, self.update.totals.tolist(), strict=False)
-        self.update.totals.zero_()
-        return {f"loss/{name}": total / count for name, total in totals if count}
+        before, self._unreported = self._done - self._unreported, 0
+        counts = {
+            name: self._done // period - before // period for name, period in self.update.metrics.items()
+        }
+        totals = zip(counts.items(), self._totals.tolist(), strict=False)
+        self._totals.zero_()
+        return {f"loss/{name}": total / count for (name, count), total in totals if count}
 
     def state_dict(self) -> dict[str, Any]:
         """All but the agent's weights, which a checkpoint keeps in a file of their own."""
         update = {name: t for name, t in self.update.state_dict().items() if not name.startswith("agent.")}
-        return {"update": update, "unreported": self._unreported, "memory": self.memory, "rng": self.step.rng}
+        counts = {"done": self._done, "unreported": self._unreported}
+        return {"update": update, "memory": self.memory, "rng": self.rng} | counts
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, saved in state["update"].items():
             self.update.get_buffer(name).copy_(torch.as_tensor(saved))
-        self._unreported = state["unreported"]
+        self._done, self._unreported = state.get("done", 0), state["unreported"]  # Format 1 has no count.
         self.memory.load_state_dict(state["memory"])
-        self.step.rng.bit_generator.state = state["rng"]
+        self.rng.bit_generator.state = state["rng"]

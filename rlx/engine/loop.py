@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from rlx.engine.collector import Collector
 from rlx.engine.config import LoopConfig
 from rlx.engine.evaluation import Stopped, evaluate, periodic_seeds
 from rlx.engine.learner import Learner
+from rlx.engine.pretraining import Pretraining
 from rlx.engine.step import Step
 from rlx.nn.agent import Agent
 
@@ -55,6 +56,8 @@ class Position:
     best_step: int | None = None
     best_score: float | None = None
     eval_return: float | None = None
+    pretrained: dict[str, float] = field(default_factory=dict)
+    """The mean losses of pretraining, until they have been logged."""
 
 
 def load_weights(agent: Agent, weights: Arrays, source: str) -> None:
@@ -79,12 +82,14 @@ class Trainer:
         self.agent = learner.agent
         self.eval_env = eval_env
         self.at = Position()
+        self.pretraining: Pretraining | None = None
         self._saved_seconds = 0.0
 
     @property
     def steps(self) -> list[Step]:
         """What can be compiled."""
-        return [self.learner.step, self.collector.step]
+        cloning = self.pretraining.learner.steps if self.pretraining and self.pretraining.clones else []
+        return [*self.learner.steps, *cloning, self.collector.step]
 
     @property
     def progress(self) -> float:
@@ -104,6 +109,7 @@ class Trainer:
         at = self.at
         self.learner.schedule(at.step, self.progress)
         try:
+            self.pretrain(checkpoints, watcher)
             while True:
                 if at.settled_step < at.step:
                     self._settle(checkpoints, watcher)
@@ -114,6 +120,11 @@ class Trainer:
         except Stopped:
             self.save(checkpoints, watcher)
             return False
+
+    def pretrain(self, checkpoints: Checkpoints, watcher: Watcher) -> None:
+        if self.pretraining and self.pretraining.done < self.pretraining.updates:
+            self.at.pretrained = self.pretraining.run(watcher.stopping)
+            self.save(checkpoints, watcher)
 
     def round(self, stopping: Callable[[], bool]) -> None:
         """Collect one rollout and learn from it."""
@@ -166,7 +177,8 @@ class Trainer:
 
     def _drain_metrics(self) -> dict[str, float]:
         at = self.at
-        row = self.collector.episodes.drain_metrics() | self.learner.drain_metrics()
+        row = self.collector.episodes.drain_metrics() | self.learner.drain_metrics() | at.pretrained
+        at.pretrained = {}
         row |= {f"schedule/{name}": value for name, value in self.agent.hp.scheduled(self.progress).items()}
         row["time/steps_per_s"] = (at.step - at.logged_step) / (at.seconds - at.logged_seconds)
         row["time/train_seconds"] = at.seconds
@@ -189,6 +201,7 @@ class Trainer:
             "position": asdict(self.at),
             "collector": self.collector,
             "learner": self.learner,
+            "pretraining": self.pretraining,
             "random": shared,
         }
 
@@ -197,6 +210,8 @@ class Trainer:
         self._saved_seconds = self.at.seconds
         self.collector.load_state_dict(state["collector"])
         self.learner.load_state_dict(state["learner"])
+        if self.pretraining:
+            self.pretraining.load_state_dict(state["pretraining"])
         if self.collector.restarted and not self.collector.filled:  # Otherwise the cut is in the next chunk.
             self.learner.cut_episodes(self.collector.restarted)
         # Last, since replaying the envs may have drawn from them.

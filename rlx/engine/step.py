@@ -1,6 +1,7 @@
 """A module's forward as a call on fixed buffers, which runs eagerly, natively or in a CUDA graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from rlx.core.spaces import Arrays
 from rlx.nn.inputs import Tensors
 from rlx.ops.noise import Noise
+
+T = TypeVar("T")
 
 
 def _host_buffer(like: Tensor, device: torch.device) -> Tensor:
@@ -42,13 +45,20 @@ class Step:
         self._inputs, self._pools, self.results = (
             {key: t.numpy() for key, t in p.items()} for p in self._host
         )
+        self._read = self._inputs
         self._fill(example)
         self.inputs, self.pools, self.outputs = (
             {key: t.to(device) for key, t in p.items()} for p in self._host
         )
         self.run: Callable[[], object] = self.run_eagerly
 
-    def rehearse(self, call: Callable[[], Tensors]) -> Tensors:
+    def use(self, run: Callable[[], object], reads: Sequence[Tensor] | None = None) -> None:
+        """Run this way from now on. Inputs that are not among `reads` are no longer copied in."""
+        self.run = run
+        wanted = set(self.inputs.values() if reads is None else reads)
+        self._read = {key: buffer for key, buffer in self._inputs.items() if self.inputs[key] in wanted}
+
+    def rehearse(self, call: Callable[[], T]) -> T:
         """Call for real, then put back the state and the random numbers that the call used."""
         state = [*self.module.parameters(), *self.module.buffers()]
         saved = [tensor.detach().clone() for tensor in state]
@@ -64,7 +74,7 @@ class Step:
         return self.outputs
 
     def _fill(self, inputs: Arrays) -> None:
-        for key, buffer in self._inputs.items():
+        for key, buffer in self._read.items():
             values = inputs[key]
             if values.shape != buffer.shape:
                 raise ValueError(

@@ -1,12 +1,12 @@
-"""Turning a step into a graph whose only inputs are tensors."""
+"""Turning a step into a function, and then a graph, whose only inputs are tensors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.func import functional_call
 from torch.fx import GraphModule
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from rlx.engine.rewrites import REWRITES
 from rlx.engine.step import Step
@@ -15,14 +15,14 @@ from rlx.ops.noise import Noise
 
 
 @dataclass(frozen=True)
-class Trace:
-    graph: GraphModule
+class Pure:
+    run: Callable[..., tuple[()]]
     arguments: list[Tensor]
-    """The live tensors that the graph reads and writes."""
+    """The live tensors that it reads and writes."""
 
 
-def trace(step: Step) -> Trace:
-    """Trace without running. Every parameter and buffer becomes an input, so none is frozen into the code."""
+def purified(step: Step) -> Pure:
+    """Every parameter and buffer becomes an argument, so that none is frozen into the code."""
     state = named_state(step.module)
     # Tensors that are views of one flat buffer travel as that buffer, since inputs must not overlap.
     storage = {tensor: tensor.untyped_storage().data_ptr() for tensor in state.values()}
@@ -30,7 +30,6 @@ def trace(step: Step) -> Trace:
     roots = {address: tensor.detach() for tensor, address in storage.items()}
     roots |= {storage[tensor]: tensor.new_empty(0).set_(tensor.untyped_storage()) for tensor in packed}
     groups: list[dict] = [roots, step.inputs, step.pools, step.outputs]
-    arguments = [tensor for group in groups for tensor in group.values()]
 
     def run(*tensors: Tensor) -> tuple[()]:
         given = iter(tensors)
@@ -48,17 +47,24 @@ def trace(step: Step) -> Trace:
             outputs[key].copy_(result)
         return ()
 
+    return Pure(run, [tensor for group in groups for tensor in group.values()])
+
+
+def trace(pure: Pure) -> tuple[GraphModule, list[int]]:
+    """Trace without running. Gives the graph, and the positions of the arguments that it takes."""
+    from torch.fx.experimental.proxy_tensor import make_fx  # Slow, and not needed with a warm cache.
+
     # Fake tensors hold no values: nothing is updated, and no value can be baked in.
-    graph = make_fx(run, REWRITES, tracing_mode="fake")(*arguments)
+    graph = make_fx(pure.run, REWRITES, tracing_mode="fake")(*pure.arguments)
     graph.graph.eliminate_dead_code()
     if graph.graph.find_nodes(op="call_function", target=torch.ops.aten._local_scalar_dense.default):
         raise TypeError("it reads a tensor's value, as .item() or float() does")
     used = []
-    for node, tensor in zip(graph.graph.find_nodes(op="placeholder"), arguments, strict=True):
+    for position, node in enumerate(graph.graph.find_nodes(op="placeholder")):
         if node.users:
-            used.append(tensor)
+            used.append(position)
         else:
             graph.graph.erase_node(node)
     graph.graph.set_codegen(torch.fx.graph.CodeGen())
     graph.recompile()
-    return Trace(graph, used)
+    return graph, used

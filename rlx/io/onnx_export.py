@@ -17,13 +17,13 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from rlx.core import cache
 from rlx.core.errors import RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.io.run_folder import write_atomically
 from rlx.nn.graphs import digest, named_state
+from rlx.nn.inputs import Tensors
 from rlx.nn.policy import Policy
 
 FORMAT = 1
@@ -35,16 +35,21 @@ _CHECKED_BATCHES = (1, 2, 7, 64)
 class _Flat(nn.Module):
     """The greedy policy with flat arguments. It also gives the actor's scores, for the check."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, inputs: list[str]) -> None:
         super().__init__()
         self.policy = policy
+        self.inputs = inputs
+        self.states = [f"next_{name}" for name in policy.state]
+        self.outputs = [*(leaf.name for leaf in policy.head.actions), *self.states, _SCORES]
 
-    def actions(self, scores: Tensor) -> list[Tensor]:
-        return list(self.policy.head.to_env(self.policy.head.greedy(scores)).values())
+    def actions(self, scores: Tensor, obs: Tensors) -> Tensors:
+        head = self.policy.head
+        return head.to_env(head.greedy(head.masked(scores, obs)))
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
-        scores = self.policy.scores(dict(zip(self.policy.inputs.features, leaves, strict=True)))
-        return *self.actions(scores), scores
+        features = self.policy.inputs(dict(zip(self.inputs, leaves, strict=True)))
+        scores = self.policy.actor(features)
+        return *self.actions(scores, features).values(), *(features[name] for name in self.states), scores
 
 
 @contextlib.contextmanager
@@ -82,7 +87,7 @@ def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
     # An example batch of 1 would fix the batch size.
     leaves = {name: torch.from_numpy(values) for name, values in _rows(observations, 2).items()}
     example = tuple(tensor.detach().clone() for tensor in (leaves | weights).values())
-    inputs, outputs = [*leaves, *weights], [*(leaf.name for leaf in flat.policy.head.actions), _SCORES]
+    inputs, outputs = [*leaves, *weights], flat.outputs
 
     def export(path: Path) -> None:
         batch = torch.export.Dim("batch")
@@ -106,8 +111,7 @@ def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
             del part.metadata_props[:]
         path.write_bytes(model.SerializeToString())
 
-    # The exporter takes seconds, and tracing a tenth of one.
-    traced = digest(make_fx(weightless, tracing_mode="fake")(*example), example)
+    traced = digest(weightless, example)
     key = cache.key(
         traced, inputs, outputs, FORMAT, _OPSET, torch.__version__, importlib.metadata.version("onnxscript")
     )
@@ -127,12 +131,14 @@ def _run(model: onnx.ModelProto, batches: list[Arrays]) -> list[list[np.ndarray]
     return [runtime.run(None, batch) for batch in batches]
 
 
-def _compare(name: str, found: np.ndarray, wanted: Tensor, tolerance: float) -> None:
+def _compare(name: str, found: np.ndarray, wanted: Tensor, tolerance: float | None) -> None:
     expected = wanted.numpy()
     if found.shape != expected.shape or found.dtype != expected.dtype:
         raise RunError(
             f"{name} is {found.dtype}{found.shape} where torch gives {expected.dtype}{expected.shape}"
         )
+    if tolerance is None:
+        return
     gap = np.abs(found.astype(float) - expected).max()
     if not gap <= (tolerance * max(1.0, np.abs(expected).max()) if expected.dtype.kind == "f" else 0):
         raise RunError(f"{name} differs from torch's by {gap:.3g} at batch size {len(found)}")
@@ -144,17 +150,20 @@ def _check_and_strip(model: onnx.ModelProto, flat: _Flat, observations: Arrays) 
     batches = [_rows(observations, size) for size in _CHECKED_BATCHES]
     scores = [outputs[-1] for outputs in _run(model, batches)]
     del model.graph.output[-1]
-    for batch, found, actions in zip(batches, scores, _run(model, batches), strict=True):
-        _compare("the network's output", found, flat(*map(torch.from_numpy, batch.values()))[-1], 1e-4)
-        expected = flat.actions(torch.from_numpy(found))
-        for leaf, action, wanted in zip(flat.policy.head.actions, actions, expected, strict=True):
-            _compare(f"'{leaf.name}'", action, wanted, 1e-3 if leaf.dtype == np.float16 else 1e-4)
+    for batch, found, outputs in zip(batches, scores, _run(model, batches), strict=True):
+        obs = {name: torch.from_numpy(values) for name, values in batch.items()}
+        wanted = dict(zip(flat.outputs, flat(*obs.values()), strict=True))
+        _compare("the network's output", found, wanted[_SCORES], 1e-4)
+        wanted |= flat.actions(torch.from_numpy(found), obs)
+        for name, values in zip(flat.outputs, outputs, strict=False):
+            tolerance = 1e-3 if values.dtype == np.float16 else 1e-4
+            _compare(f"'{name}'", values, wanted[name], tolerance if flat.policy.head.repeatable else None)
 
 
 def export_policy(policy: Policy, seen: list[Arrays], metadata: dict[str, Any], path: Path) -> None:
     """Write the greedy policy to `path`, if it agrees with torch on the observations that were `seen`."""
-    flat = _Flat(copy.deepcopy(policy).cpu()).eval().requires_grad_(False)
-    observations = {name: np.concatenate([batch[name] for batch in seen]) for name in policy.inputs.features}
+    observations = {name: np.concatenate([batch[name] for batch in seen]) for name in seen[0]}
+    flat = _Flat(copy.deepcopy(policy).cpu(), list(observations)).eval().requires_grad_(False)
     try:
         model = _convert(flat, observations)
         _check_and_strip(model, flat, observations)

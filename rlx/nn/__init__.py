@@ -1,29 +1,46 @@
 """The Policy and what agent and network plugins are built from."""
 
+from rlx.nn.actions import needs_bounded_box, needs_discrete
+from rlx.nn.activations import activation
 from rlx.nn.agent import Agent, Batch, Loss, Objective, Task
-from rlx.nn.heads import EpsilonGreedy, Head, Squashed, Stochastic
+from rlx.nn.critics import Critics
+from rlx.nn.heads import Choices, Deterministic, EpsilonGreedy, Head, Squashed, Stochastic
+from rlx.nn.hyper import Hyper
 from rlx.nn.inputs import Feature, Features, Tensors
-from rlx.nn.layers import ConvEncoder, Flatten, dense, linear
+from rlx.nn.layers import ConvEncoder, Dropout, Flatten, dense, initialised, linear
 from rlx.nn.network import Network
 from rlx.nn.policy import Policy
+from rlx.nn.recurrent import Recurrent
+from rlx.nn.state_dependent import StateDependent
 
 __all__ = [
     "Agent",
     "Batch",
+    "Choices",
     "ConvEncoder",
+    "Critics",
+    "Deterministic",
+    "Dropout",
     "EpsilonGreedy",
     "Feature",
     "Features",
     "Flatten",
     "Head",
+    "Hyper",
     "Loss",
     "Network",
     "Objective",
     "Policy",
+    "Recurrent",
     "Squashed",
+    "StateDependent",
     "Stochastic",
     "Task",
     "Tensors",
+    "activation",
     "dense",
+    "initialised",
     "linear",
+    "needs_bounded_box",
+    "needs_discrete",
 ]

@@ -1,20 +1,22 @@
 """What an agent plugin provides: a config, its modules and its losses."""
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
 
 from rlx.core.agent_config import AgentConfig
 from rlx.core.spaces import Layout
+from rlx.nn.exploration import make_explorer
 from rlx.nn.heads import Head
 from rlx.nn.hyper import Hyper
 from rlx.nn.inputs import Feature, Features, Inputs, Tensors
 from rlx.nn.network import Network
 from rlx.nn.policy import Policy
+from rlx.nn.recurrent import Recurrent, recurrent_layers
 from rlx.ops.noise import Noise
 
 M = TypeVar("M", bound=nn.Module)
@@ -28,10 +30,17 @@ class Batch(SimpleNamespace):
     action: Tensor
     reward: Tensor
     terminated: Tensor
+    weight: Tensor | None = None
+    demonstrated: Tensor | None = None
+
+    def mean(self, losses: Tensor) -> Tensor:
+        """The mean over the rows, with their importance weights if they were drawn by priority."""
+        return (losses if self.weight is None else self.weight * losses).mean()
 
 
 Loss = tuple[Tensor, Tensors]
-"""The scalar to minimise, and scalars to log as `loss/<name>`."""
+"""The scalar to minimise, and scalars to log as `loss/<name>`. Beside them, `errors` may give each row's
+error, for a memory that draws by priority."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ class Objective:
 
     loss: Callable[[Batch, Noise], Loss]
     trains: Sequence[nn.Module | nn.Parameter]
+    every: int = 1
+    """It is stepped once in so many updates. Soft targets move after the rarest objective."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +60,17 @@ class Task:
     inputs: Inputs
     actions: Layout
     make_network: Callable[[Features], Network]
+    recurrent: list[Recurrent] = field(default_factory=list)
 
     def network(self, **vectors: int) -> Network:
         """A new network over the observation and, as in `action=3`, more vectors of the given widths."""
         more = {name: Feature("vector", (width,)) for name, width in vectors.items()}
-        return self.make_network(self.inputs.features | more)
+        network = self.make_network(self.inputs.features | more)
+        for layer in recurrent_layers(network):
+            layer.number = len(self.recurrent)
+            self.recurrent.append(layer)
+            self.inputs.passed += layer.names
+        return network
 
 
 class Agent(nn.Module):
@@ -64,6 +81,8 @@ class Agent(nn.Module):
 
     kind: ClassVar[str] = "agent"
     Config: ClassVar[type[AgentConfig]]
+    exempt: ClassVar[Mapping[str, str]] = MappingProxyType({})
+    """The contract's checks that cannot apply, with why: `learns`, `compiles`, `resumes_exactly`, `repeats`."""
 
     policy: Policy
 
@@ -81,7 +100,7 @@ class Agent(nn.Module):
 
     def make_policy(self, actor: nn.Module, head: Head) -> Policy:
         """The policy whose `actor` maps features to the `head.width` numbers that the head needs."""
-        return Policy(self.task.inputs, actor, head, self.hp)
+        return Policy(self.task.inputs, actor, head, self.hp, make_explorer(self.config, actor, head))
 
     def make_target(self, online: M) -> M:
         """A copy of `online` that the Learner moves towards it, as `tau` and `target_every` say."""

@@ -1,11 +1,14 @@
 """What tracing a module needs, whether for native code or for ONNX."""
 
 import hashlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import GraphModule
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.weak import WeakTensorKeyDictionary
 
 
 def named_state(module: nn.Module) -> dict[str, Tensor]:
@@ -19,12 +22,49 @@ def named_state(module: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def digest(graph: GraphModule, arguments: Sequence[Tensor]) -> str:
-    """A hash of all that a graph computes. Its code alone would miss constants and shapes."""
-    hashed = hashlib.sha256(graph.code.encode())
-    hashed.update(repr([(tensor.shape, tensor.stride(), tensor.dtype) for tensor in arguments]).encode())
-    for node in graph.graph.find_nodes(op="get_attr"):
-        constant = getattr(graph, str(node.target))
-        hashed.update(repr((constant.shape, constant.dtype)).encode())
-        hashed.update(constant.detach().flatten().contiguous().view(torch.uint8).numpy().tobytes())
-    return hashed.hexdigest()
+class _Recorder(TorchDispatchMode):
+    """Writes down each operator with its arguments. A tensor is its number, or its bytes if it has none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[object] = []
+        self._numbers = WeakTensorKeyDictionary()
+        self._count = itertools.count()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Nothing compiles this class, and guarding against that imports for two seconds.
+
+    def number(self, made: Any) -> None:
+        for tensor in made if isinstance(made, list | tuple) else [made]:
+            if isinstance(tensor, Tensor):
+                self._numbers[tensor] = next(self._count)
+
+    def spell(self, value: Any) -> object:
+        if isinstance(value, list | tuple):
+            return [self.spell(item) for item in value]
+        if not isinstance(value, Tensor):
+            return value
+        if value in self._numbers:
+            return f"%{self._numbers[value]}"
+        content = value.detach().flatten().contiguous().view(torch.uint8).numpy()
+        return value.shape, value.dtype, hashlib.sha256(content).hexdigest()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        self.lines.append((str(func), self.spell(args), self.spell(list(kwargs.items()))))
+        self.number(made := func(*args, **kwargs))
+        return made
+
+
+def digest(function: Callable[..., Any], arguments: Sequence[Tensor]) -> str:
+    """A hash of all that a call computes, constants and shapes included. It really makes the call.
+
+    That takes milliseconds where tracing takes seconds, so a cached graph is found without tracing.
+    """
+    recorder = _Recorder()
+    recorder.number(list(arguments))
+    with recorder:
+        results = function(*arguments)
+    layouts = [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in arguments]
+    return hashlib.sha256(repr((layouts, recorder.lines, recorder.spell(results))).encode()).hexdigest()

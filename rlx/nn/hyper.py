@@ -19,9 +19,9 @@ class Hyper(nn.Module):
     def __init__(self, config: AgentConfig) -> None:
         super().__init__()
         self._starts = config.floats()
-        self._schedules = {name: schedule for name, schedule in config.schedules.items() if schedule}
+        self.scheduled = config.scheduled
         self._positions = {name: position for position, name in enumerate([*self._starts, "warming_up"])}
-        self._current: list[float] = []
+        self._current: tuple[dict[str, float], bool] | None = None
         self.register_buffer("values", torch.zeros(len(self._positions)), persistent=False)
         self.advance(0.0, warming_up=False)
 
@@ -29,12 +29,7 @@ class Hyper(nn.Module):
         position = self.__dict__.get("_positions", {}).get(name)
         return super().__getattr__(name) if position is None else self.values[position]
 
-    def scheduled(self, progress: float) -> dict[str, float]:
-        """The values that have a schedule, at this share of the run."""
-        return {name: line.value(self._starts[name], progress) for name, line in self._schedules.items()}
-
     def advance(self, progress: float, warming_up: bool) -> None:
-        current = [*(self._starts | self.scheduled(progress)).values(), float(warming_up)]
-        if current != self._current:
+        if (current := (self.scheduled(progress), warming_up)) != self._current:
             self._current = current
-            self.values.copy_(torch.tensor(current))
+            self.values.copy_(torch.tensor([*(self._starts | current[0]).values(), float(warming_up)]))

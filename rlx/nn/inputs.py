@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rlx.core.env import ImageLayout
 from rlx.core.errors import InputError, suggest
-from rlx.core.spaces import Layout, Leaf
+from rlx.core.spaces import MASK, Layout, Leaf
 from rlx.nn.normalizers import Normalizer
 
 Tensors = dict[str, Tensor]
@@ -28,6 +28,8 @@ class Feature:
     kind: Literal["vector", "image", "categories"]
     shape: tuple[int, ...]
     choices: tuple[int, ...] = ()
+    rows: int = 0
+    """For a vector that was a table, such as stacked frames or a list of objects: its first axis."""
 
     @property
     def flat_width(self) -> int:
@@ -85,7 +87,7 @@ class _LeafInput(nn.Module):
             self.feature = Feature("categories", (leaf.size,), tuple(leaf.choices))
             self.register_buffer("start", torch.tensor(leaf.low.ravel().astype(np.int64)), persistent=False)
         elif layout == "flat":
-            self.feature = Feature("vector", (leaf.size,))
+            self.feature = Feature("vector", (leaf.size,), rows=leaf.shape[0] if len(leaf.shape) > 1 else 0)
         else:
             sizes = dict(zip(layout, leaf.shape, strict=True))
             self.feature = Feature("image", (sizes.get("c", 1), sizes["h"], sizes["w"]))
@@ -109,10 +111,19 @@ class Inputs(nn.Module):
 
     def __init__(self, observations: Layout, layouts: Mapping[str, ImageLayout], normalize: bool) -> None:
         super().__init__()
-        parts = [_LeafInput(leaf, layouts.get(leaf.name, "flat"), normalize) for leaf in observations]
-        self.leaves = nn.ModuleList(parts)
-        self._by_name = {leaf.name: part for leaf, part in zip(observations, parts, strict=True)}
+        self._by_name = {
+            leaf.name: _LeafInput(leaf, layouts.get(leaf.name, "flat"), normalize)
+            for leaf in observations
+            if leaf.name != MASK
+        }
+        self.leaves = nn.ModuleList(self._by_name.values())
         self.features: Features = {name: part.feature for name, part in self._by_name.items()}
+        self.passed = [leaf.name for leaf in observations if leaf.name == MASK]
+        """What goes through unchanged: the action mask, and the state of the agent's recurrent layers."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.features, *self.passed]
 
     def observe(self, raw: Tensors) -> None:
         """Update the normalisers from a batch of observations."""
@@ -121,4 +132,8 @@ class Inputs(nn.Module):
                 part.normalizer.observe(raw[name])
 
     def forward(self, raw: Tensors, prefix: str = "") -> Tensors:
-        return {name: part(raw[prefix + name]) for name, part in self._by_name.items()}
+        features = {name: part(raw[prefix + name]) for name, part in self._by_name.items()}
+        for name in (*self.passed, "carry"):
+            if prefix + name in raw:
+                features[name] = raw[prefix + name]
+        return features

@@ -1,49 +1,84 @@
 """Layers that network plugins share."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from rlx.core.errors import InputError
-from rlx.core.network_config import Activation, ConvConfig, DenseConfig
+from rlx.core.network_config import ConvConfig, DenseConfig, Init
+from rlx.nn.activations import activation
 from rlx.nn.inputs import Feature, Features, Tensors
+from rlx.ops.noise import Noise
 
-_ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
-    "relu": nn.ReLU,
-    "tanh": nn.Tanh,
-    "elu": nn.ELU,
-    "gelu": nn.GELU,
-    "swish": nn.SiLU,
+Weighted = TypeVar("Weighted", nn.Linear, nn.Conv1d, nn.Conv2d)
+
+_INITIALISERS: dict[Init, Callable[[Tensor], Tensor]] = {
+    "xavier_uniform": nn.init.xavier_uniform_,
+    "xavier_normal": nn.init.xavier_normal_,
+    "he_uniform": nn.init.kaiming_uniform_,
+    "he_normal": nn.init.kaiming_normal_,
+    "normal": partial(nn.init.normal_, std=0.02),
+    "zeros": nn.init.zeros_,
 }
 _NATURE_CONVS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 _NATURE_MIN_SIDE = 36
 
 
-def _initialise(layer: nn.Linear | nn.Conv2d, gain: float | None) -> None:
-    if gain is not None and layer.bias is not None:
-        nn.init.orthogonal_(layer.weight, gain)
+def initialised(layer: Weighted, init: Init, gain: float = math.sqrt(2)) -> Weighted:
+    """`uniform` leaves the layer as torch made it. The others zero its bias, and `gain` is orthogonal's."""
+    if init != "uniform" and layer.bias is not None:
+        _INITIALISERS.get(init, partial(nn.init.orthogonal_, gain=gain))(layer.weight)
         nn.init.zeros_(layer.bias)
+    return layer
 
 
 def linear(inputs: int, outputs: int, gain: float | None = None) -> nn.Linear:
     """A linear layer: orthogonal with `gain` and no initial bias, or else as torch makes it."""
     layer = nn.Linear(inputs, outputs)
-    _initialise(layer, gain)
-    return layer
+    return layer if gain is None else initialised(layer, "orthogonal", gain)
 
 
 def dense(config: DenseConfig, width: int) -> tuple[nn.Sequential, int]:
     """The configured hidden layers for an input of `width`, and the width of their output."""
     layers = nn.Sequential()
     for hidden in config.hidden:
-        layers.append(linear(width, hidden, config.gain))
+        layers.append(initialised(nn.Linear(width, hidden), config.init))
         if config.layer_norm:
             layers.append(nn.LayerNorm(hidden))
-        layers.append(_ACTIVATIONS[config.activation]())
-        width = hidden
+        nonlinearity, width = activation(config.activation, config.slope, hidden)
+        layers.append(nonlinearity)
     return layers, width
+
+
+class Dropout(nn.Module):
+    """Draws from the update's noise, so that compiled and eager runs drop the same units."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        self.noise: Noise | None = None
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.noise is None or not self.training:
+            return values
+        return values * (self.noise.uniform(*values.shape) >= self.rate) / (1 - self.rate)
+
+
+@contextlib.contextmanager
+def dropping_out(module: nn.Module, noise: Noise) -> Iterator[None]:
+    layers = [layer for layer in module.modules() if isinstance(layer, Dropout)]
+    for layer in layers:
+        layer.noise = noise
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.noise = None
 
 
 class Flatten(nn.Module):
@@ -85,12 +120,10 @@ class ConvEncoder(nn.Module):
                     "Use smaller kernels or strides, or network.convs=auto."
                 )
             conv = nn.Conv2d(channels, filters, kernel, stride, padding=int(small))
-            _initialise(conv, config.gain)
-            self.layers.extend([conv, nn.ReLU()])
+            self.layers.extend([initialised(conv, config.init), nn.ReLU()])
             channels = filters
-        self.layers.extend(
-            [nn.Flatten(), linear(channels * math.prod(sides), self.width, config.gain), nn.ReLU()]
-        )
+        last = initialised(nn.Linear(channels * math.prod(sides), self.width), config.init)
+        self.layers.extend([nn.Flatten(), last, nn.ReLU()])
 
     def forward(self, inputs: Tensors) -> Tensor:
         return self.layers(inputs[self.name])

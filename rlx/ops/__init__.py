@@ -1,14 +1,25 @@
 """Pure tensor maths."""
 
-from rlx.ops.distributions import Bernoulli, Categorical, Distribution, Gaussian, Product, SquashedGaussian
+from rlx.ops.distributions import (
+    Bernoulli,
+    Beta,
+    Categorical,
+    Distribution,
+    Gaussian,
+    Mixture,
+    Product,
+    SquashedGaussian,
+)
 from rlx.ops.noise import Noise
 from rlx.ops.returns import backward_scan, gae, n_step_return
 
 __all__ = [
     "Bernoulli",
+    "Beta",
     "Categorical",
     "Distribution",
     "Gaussian",
+    "Mixture",
     "Noise",
     "Product",
     "SquashedGaussian",

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from rlx.ops.noise import Noise
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
+_INSIDE = 1 - 1e-6
+_GAMMA_TRIES = 4
 
 
 class Distribution(Protocol):
@@ -83,6 +85,11 @@ class Gaussian:
         return (self.log_std + 0.5 + _HALF_LOG_TAU).sum(-1)
 
 
+def _log_slope(unsquashed: Tensor) -> Tensor:
+    """log(1 - tanh(x)^2), in a form that stays finite where tanh rounds to 1."""
+    return 2 * (math.log(2) - unsquashed - F.softplus(-2 * unsquashed))
+
+
 class SquashedGaussian:
     """A diagonal normal through tanh (Haarnoja et al. 2018, appendix C)."""
 
@@ -93,14 +100,94 @@ class SquashedGaussian:
     def mode(self) -> Tensor:
         return self.mean.tanh()
 
+    def sample(self, noise: Noise) -> Tensor:
+        return self.sample_with_log_prob(noise)[0]
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        unsquashed = action.clamp(-_INSIDE, _INSIDE).atanh()
+        return Gaussian(self.mean, self.log_std).log_prob(unsquashed) - _log_slope(unsquashed).sum(-1)
+
+    def entropy(self) -> Tensor:
+        """It has no closed form, so the slope's part is a three-point Gauss-Hermite sum."""
+        reach = math.sqrt(3) * self.log_std.exp()
+        slope = _log_slope(self.mean - reach) + 4 * _log_slope(self.mean) + _log_slope(self.mean + reach)
+        return Gaussian(self.mean, self.log_std).entropy() + slope.sum(-1) / 6
+
     def sample_with_log_prob(self, noise: Noise) -> tuple[Tensor, Tensor]:
         """A differentiable sample and its log-probability."""
         unit = noise.normal(*self.mean.shape)
         unsquashed = self.mean + self.log_std.exp() * unit
-        # log(1 - tanh(x)^2), in a form that stays finite where tanh rounds to 1.
-        log_slope = 2 * (math.log(2) - unsquashed - F.softplus(-2 * unsquashed))
-        log_prob = -0.5 * unit.square() - self.log_std - _HALF_LOG_TAU - log_slope
+        log_prob = -0.5 * unit.square() - self.log_std - _HALF_LOG_TAU - _log_slope(unsquashed)
         return unsquashed.tanh(), log_prob.sum(-1)
+
+
+def _gamma(shape: Tensor, noise: Noise) -> Tensor:
+    """Marsaglia and Tsang 2000, for a `shape` of 1 or more. All tries fail under once in 100,000 draws."""
+    base = shape - 1 / 3
+    normal, uniform = noise.normal(_GAMMA_TRIES, *shape.shape), noise.uniform(_GAMMA_TRIES, *shape.shape)
+    cube = ((1 + normal * (9 * base).rsqrt()) ** 3).clamp(min=1e-20)
+    accepted = uniform.clamp(min=1e-10).log() < 0.5 * normal.square() + base * (1 - cube + cube.log())
+    chosen = torch.ones_like(shape)
+    for good, candidate in zip(accepted, cube, strict=True):
+        chosen = torch.where(good, candidate, chosen)
+    return base * chosen
+
+
+class Beta:
+    """Stretched to [-1, 1]. `alpha` and `beta`, `[batch, width]`, are 1 or more (Chou et al. 2017)."""
+
+    def __init__(self, alpha: Tensor, beta: Tensor) -> None:
+        self.alpha = alpha
+        self.beta = beta
+
+    def _log_scale(self) -> Tensor:
+        return self.alpha.lgamma() + self.beta.lgamma() - (self.alpha + self.beta).lgamma() + math.log(2)
+
+    def mode(self) -> Tensor:
+        """The mean, which unlike the peak is well defined for a flat density."""
+        return (self.alpha - self.beta) / (self.alpha + self.beta)
+
+    def sample(self, noise: Noise) -> Tensor:
+        up, down = _gamma(self.alpha, noise), _gamma(self.beta, noise)
+        return (up - down) / (up + down)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        share = (action.clamp(-_INSIDE, _INSIDE) + 1) / 2
+        return ((self.alpha - 1) * share.log() + (self.beta - 1) * (-share).log1p() - self._log_scale()).sum(
+            -1
+        )
+
+    def entropy(self) -> Tensor:
+        total = self.alpha + self.beta
+        pulls = (self.alpha - 1) * self.alpha.digamma() + (self.beta - 1) * self.beta.digamma()
+        return (self._log_scale() - pulls + (total - 2) * total.digamma()).sum(-1)
+
+
+class Mixture:
+    """Diagonal normals, `[batch, components, width]`, weighted by `logits`, `[batch, components]`."""
+
+    def __init__(self, logits: Tensor, mean: Tensor, log_std: Tensor) -> None:
+        self.logits = logits
+        self.which = Categorical(logits[:, None])
+        self.normals = Gaussian(mean, log_std)
+
+    def _pick(self, component: Tensor, actions: Tensor) -> Tensor:
+        chosen = component == torch.arange(actions.shape[1], device=actions.device)
+        return (actions * chosen[..., None]).sum(1)
+
+    def mode(self) -> Tensor:
+        """The mean of the heaviest component."""
+        return self._pick(self.which.mode(), self.normals.mean)
+
+    def sample(self, noise: Noise) -> Tensor:
+        return self._pick(self.which.sample(noise), self.normals.sample(noise))
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return (self.logits.log_softmax(1) + self.normals.log_prob(action[:, None])).logsumexp(1)
+
+    def entropy(self) -> Tensor:
+        """An upper bound, which is met when the components lie far apart."""
+        return self.which.entropy() + (self.logits.softmax(1) * self.normals.entropy()).sum(1)
 
 
 class Product:

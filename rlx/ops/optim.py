@@ -26,3 +26,14 @@ def adam_step(
     square.lerp_(grad.square(), 1 - beta2)
     spread = square.sqrt() * (1 - decayed[1]).rsqrt() + eps
     params.sub_(lr / (1 - decayed[0]) * mean / spread)
+
+
+def rmsprop_scale(grad: Tensor, square: Tensor, decay: Tensor, eps: Tensor) -> Tensor:
+    """`grad` over the root of its running mean `square`, which is updated. An SGD step follows."""
+    square.lerp_(grad.square(), 1 - decay)
+    return grad / (square.sqrt() + eps)
+
+
+def sgd_step(params: Tensor, grad: Tensor, velocity: Tensor, lr: Tensor, momentum: Tensor) -> None:
+    velocity.mul_(momentum).add_(grad)
+    params.sub_(lr * velocity)

@@ -1,0 +1,6 @@
+# `auto` with a GRU, for ppo, a2c and dqn.
+defaults:
+  - lstm
+  - _self_
+
+recurrent: gru
