@@ -22,6 +22,9 @@ name: null  # the run's name in MLflow
 run_dir: null  # by default outputs/<env>/<agent>/<time>-<id>
 sweep_dir: null  # by default outputs/sweeps/<time>-<id>
 init_from: null  # start from this run's weights
+dataset: null  # a Minari dataset to learn from: its folder, or its id on this machine
+pretrain:
+  updates: 0  # updates on the dataset before the first env step
 
 device: auto  # cpu, cuda or cuda:N; auto takes a GPU for large updates
 threads: auto  # by the size of the update

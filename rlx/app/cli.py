@@ -27,6 +27,7 @@ Which = Annotated[
     str | None,
     typer.Option("--checkpoint", metavar="best|last|STEP", help="By default, the one that the run scored."),
 ]
+Stochastic = Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")]
 ConfigDir = Annotated[
     str | None, typer.Option("--config-dir", "-cd", help="A folder to search before ./conf.")
 ]
@@ -199,19 +200,16 @@ def evaluate(
     episodes: Annotated[
         int | None, typer.Option(min=1, max=1_000_000, help="By default, the run's own.")
     ] = None,
-    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")] = False,
+    stochastic: Stochastic = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     trust: Trust = False,
 ) -> None:
     """Score a run's policy, in its own env or with env overrides."""
     from rlx.app.display import Display
-    from rlx.app.stored import open_run, score_line
+    from rlx.app.stored import open_to_play, score_line
 
     _use_working_directory()
-    arguments = [*(overrides or []), *[f"eval.final_episodes={episodes}"] * bool(episodes)]
-    allowed = ("env", "eval.seed", "eval.max_steps", "eval.num_envs", "eval.final_episodes")
-    stored = open_run(run, arguments, allowed, "It is part of the policy or its training.", trust)
-    stored.plan(quick=True)
+    stored = open_to_play(run, overrides or [], episodes, trust)
     from rlx.app import policies
 
     with Display.open(stderr=True), policies.opened(stored, checkpoint) as loaded:
@@ -224,6 +222,40 @@ def evaluate(
         for name, mean in result["eval_means"].items():
             if name != "return":
                 print(f"Mean {name}: {mean:,.4g}")
+
+
+@app.command()
+def record(
+    run: Run,
+    overrides: Overrides = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A new folder. By default, in the run folder.")
+    ] = None,
+    episodes: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to write.")] = 100,
+    checkpoint: Which = None,
+    stochastic: Stochastic = False,
+    min_return: Annotated[float | None, typer.Option(help="Keep only episodes that reach this.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**31, help="The first episode's. By default, not evaluation's.")
+    ] = None,
+    trust: Trust = False,
+) -> None:
+    """Write a run's episodes as a Minari dataset, for `rlx train dataset=FOLDER`."""
+    from rlx.app.display import Display
+    from rlx.app.stored import open_to_play
+    from rlx.core.errors import require
+
+    _use_working_directory()
+    require("minari", "minari", "rlx record")
+    stored = open_to_play(run, overrides or [], episodes, trust, seeded=False)
+    from rlx.app import policies, recording
+
+    with Display.open(stderr=True) as display, policies.opened(stored, checkpoint) as loaded:
+        path = output or recording.default_path(loaded)
+        display.phase(f"Recording {episodes:,} episodes of the checkpoint at step {loaded.checkpoint.step:,}")
+        returns = recording.record(loaded, path, episodes, seed, stochastic, min_return)
+        display.screen.print(f"Their mean return is {sum(returns) / episodes:,.1f}.")
+    print(path)
 
 
 @app.command()

@@ -12,7 +12,7 @@ from rlx.app.display import Display
 from rlx.app.plan import TrackingConfig, check
 from rlx.app.stored import Stored, check_tracking_uri, open_run, score_line
 from rlx.core.errors import InputError
-from rlx.io import tracking
+from rlx.io import datasets, tracking
 from rlx.io.run_folder import RunFolder, check_unused
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 RESUME_KEYS = (
     *("steps", "episodes", "stop", "checkpoint", "tracking", "log_level", "log_every", "device", "threads"),
     *("compile", "eval.every", "eval.final_episodes", "eval.select", "env.workers", "env.timeout"),
+    "dataset",
 )
 
 
@@ -59,6 +60,8 @@ def train(composed: Composed, notes: dict[str, Any] | None = None, track: bool =
         check_unused(Path(config.run_dir).expanduser())
     if config.tracking.enabled:
         tracking.choose_uri(config.tracking.uri)
+    if config.dataset:
+        datasets.find(config.dataset)
     source = RunFolder.find(config.init_from) if config.init_from else None
     with Display.open(config.log_level) as display:
         with early.env.build() as env, _tracked(config.tracking, track, display) as follow:
@@ -91,10 +94,23 @@ def carry_on(run: Stored, track: bool = True) -> RunFolder:
     return run.folder
 
 
+def _check_dataset(run: Stored, name: str | None, force: bool) -> None:
+    recorded = run.summary.get("dataset")
+    if bool(name) != bool(recorded):
+        raise InputError("A resumed run cannot gain or lose a dataset. Use `rlx train init_from=RUN`.")
+    try:
+        changed = name and datasets.fingerprint(name) != recorded
+    except InputError:
+        raise InputError(f"The run's dataset, {name}, is missing. If it moved, add dataset=FOLDER.") from None
+    if changed and not force:
+        raise InputError(f"The dataset {name} changed since the run began. Add --force to go on with it.")
+
+
 def resume(name: str, arguments: Sequence[str], force: bool = False, trust: bool = False) -> RunFolder:
     refusal = "To train on from these weights with other settings, use `rlx train init_from=RUN`."
     run = open_run(name, arguments, RESUME_KEYS, refusal, trust)
-    config = run.plan(quick=True).run.tracking
+    settings = run.plan(quick=True).run
+    config = settings.tracking
     if run.summary["status"] == "finished" and not arguments:
         steps = run.summary["steps"]
         print(f"This run finished at step {steps:,}. To train on, add {_longer(run.folder)} or the like.")
@@ -104,6 +120,7 @@ def resume(name: str, arguments: Sequence[str], force: bool = False, trust: bool
             f"{', '.join(run.changed_code)} changed since the run began. Add --force to go on with the "
             f"new code, or restore the copy in {run.folder.code}."
         )
+    _check_dataset(run, settings.dataset, force)
     if config.enabled and not trust and config.uri == run.folder.config()["tracking"]["uri"]:
         check_tracking_uri(config.uri, "Add --trust, or tracking.uri=null.")
     return carry_on(run)

@@ -15,7 +15,8 @@ from rlx.io.redaction import redact
 
 DEFAULT_PRESET = "ppo_cartpole"
 # These take any text, which Hydra's grammar would want in quotes.
-_TEXT_KEYS = ("name", "run_dir", "sweep_dir", "init_from", "tracking.uri", "tracking.experiment")
+_SOURCE_KEYS = ("init_from", "dataset")
+_TEXT_KEYS = ("name", "run_dir", "sweep_dir", "tracking.uri", "tracking.experiment", *_SOURCE_KEYS)
 _TASK_KEYS = {"env", "env.id", "agent", "experiment"}
 _YAML = (".yaml", ".yml")
 
@@ -29,7 +30,7 @@ def _quote_text(argument: str, sweeping: bool) -> str:
     name = key.lstrip("+")
     text = name in _TEXT_KEYS or name.startswith("tracking.tags.")
     text |= name == "experiment" and value.lower().endswith(_YAML) and Path(value).is_file()
-    several = sweeping and name == "init_from" and not Path(value).exists() and "," in value
+    several = sweeping and name in _SOURCE_KEYS and not Path(value).exists() and "," in value
     return (
         argument
         if several or not text or value in ("", "null") or value[0] in "'\""

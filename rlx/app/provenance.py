@@ -38,7 +38,8 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> dict[str, list[A
     """What in two summaries keeps a resumed run from being bit-exact, as [before, now]."""
 
     def facts(summary: dict[str, Any]) -> dict[str, Any]:
-        return summary["versions"] | summary["machine"] | summary["code"] | {"compiled": summary["compiled"]}
+        others = {key: summary.get(key) for key in ("compiled", "dataset")}
+        return summary["versions"] | summary["machine"] | summary["code"] | others
 
     old, new = facts(before), facts(now)
     return {key: [old[key], new[key]] for key in old if key in new and old[key] not in (None, new[key])}

@@ -61,6 +61,17 @@ def open_run(
     return Stored(folder, folder.summary(), config, own_code.use_stored(folder, trust))
 
 
+def open_to_play(
+    name: str, arguments: Sequence[str], episodes: int | None, trust: bool, seeded: bool = True
+) -> Stored:
+    """A run whose policy is to play. `seeded` says that `eval.seed` chooses the episodes."""
+    allowed = ["env", *["eval.seed"] * seeded, "eval.max_steps", "eval.num_envs", "eval.final_episodes"]
+    arguments = [*arguments, *[f"eval.final_episodes={episodes}"] * (episodes is not None)]
+    run = open_run(name, arguments, allowed, "It is part of the policy or its training.", trust)
+    run.plan(quick=True)
+    return run
+
+
 def score_line(result: dict[str, Any]) -> str:
     return (
         f"Return {result['eval_return_mean']:,.1f} +/- {result['eval_return_std']:,.1f} over "

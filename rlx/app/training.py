@@ -24,7 +24,7 @@ from rlx.engine.assembly import make_agent, make_trainer, update_work
 from rlx.engine.checkpoints import Checkpoints
 from rlx.engine.evaluation import evaluate, periodic_seeds
 from rlx.engine.loop import load_weights
-from rlx.io import own_code, run_folder
+from rlx.io import datasets, own_code, run_folder
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
 from rlx.nn.inputs import image_layouts
@@ -43,6 +43,8 @@ class Training:
         self.on_running: Callable[[RunFolder], None] = lambda folder: None
         config = plan.run
         with contextlib.ExitStack() as stack:
+            dataset = datasets.read(config.dataset, env.observations, env.actions) if config.dataset else None
+            self.dataset_hash = datasets.fingerprint(config.dataset) if config.dataset else None
             self.layouts = image_layouts(env.observations, plan.env.config.image_layout)
             # On one thread, because orthogonal initialisation depends on how many there are.
             with hardware.tuned(1):
@@ -60,7 +62,7 @@ class Training:
             self.machine = provenance.machine(device, threads)
             stack.enter_context(hardware.tuned(threads))
             self.eval_env = stack.enter_context(policies.make_eval_env(plan))
-            self.trainer = make_trainer(config, agent, plan.memory, env, self.eval_env, device)
+            self.trainer = make_trainer(config, agent, plan.memory, env, self.eval_env, device, dataset)
             self._check_metric()
             self.code = own_code.imported()
             self._stack = stack.pop_all()
@@ -95,6 +97,7 @@ class Training:
             "versions": provenance.versions(),
             "machine": self.machine,
             "code": own_code.hashes(self.code),
+            "dataset": self.dataset_hash,
         }
 
     def _store_config(self, folder: RunFolder) -> None:

@@ -1,9 +1,10 @@
 """The settings of a run. This file imports no torch, so that a mistake is reported at once."""
 
+from dataclasses import field
 from typing import Annotated, Literal
 
 from rlx.core.env import Copies
-from rlx.core.settings import Count, Range, Settings, settings
+from rlx.core.settings import Count, Range, Settings, Whole, settings
 
 Every = Literal["auto"] | Count | None
 Episodes = Annotated[int, Range(ge=1, le=1_000_000)]
@@ -33,6 +34,11 @@ class CheckpointConfig(Settings):
 
 
 @settings
+class PretrainConfig(Settings):
+    updates: Whole = 0
+
+
+@settings
 class LoopConfig(Settings):
     """What the engine reads. The app adds the rest."""
 
@@ -47,12 +53,16 @@ class LoopConfig(Settings):
     log_every: Literal["auto"] | Count
     eval: EvalConfig
     checkpoint: CheckpointConfig
+    dataset: str | None = None
+    pretrain: PretrainConfig = field(default_factory=PretrainConfig)
 
     def __post_init__(self) -> None:
         if self.steps is None and self.episodes is None:
             raise ValueError("the run needs a budget: set steps or episodes")
         if self.stop.return_ is not None and self.eval.every is None:
             raise ValueError("stop.return is checked at periodic evaluations: set eval.every")
+        if self.pretrain.updates and not self.dataset:
+            raise ValueError("pretrain.updates needs something to learn from: set dataset")
         kind, _, index = self.device.partition(":")
         if self.device not in ("auto", "cpu", "cuda") and not (kind == "cuda" and index.isdecimal()):
             raise ValueError(f"device='{self.device}' must be auto, cpu, cuda or cuda:N")
