@@ -14,39 +14,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from rlx.plugins.envs import goals
+from rlx.plugins.envs.making import Facts, GymnasiumConfig, Maker
 
-from rlx.core import Arrays, EnvStep, InputError, Layout, capture, describe
+from rlx.core import Arrays, EnvStep, capture
 
 # Longer episodes are not recorded, which keeps memory flat for an env that never ends.
 MAX_REPLAYED_STEPS = 200_000
-_LEARNING_WRAPPERS = {
-    gym.wrappers.NormalizeObservation: "agent.normalize_obs",
-    gym.wrappers.NormalizeReward: "agent.normalize_reward",
-}
 
 
-def _make(arguments: dict[str, Any]) -> gym.Env:
-    name = arguments["id"]
-    try:
-        env = gym.make(**arguments)
-    except Exception as error:
-        cause = str(error) if isinstance(error, gym.error.Error) else describe(error)
-        if isinstance(error, gym.error.NameNotFound) and ":" not in name:
-            cause += f" For an env of your own, name its module too: env.id=my_envs:{name}"
-        raise InputError(f"env.id={name} cannot be made. {cause}") from error
-    layer: Any = env
-    while isinstance(layer, gym.Wrapper):
-        for wrapper, setting in _LEARNING_WRAPPERS.items():
-            if isinstance(layer, wrapper):
-                raise InputError(
-                    f"{name} is wrapped in {wrapper.__name__}, whose statistics would be missing from "
-                    f"checkpoints and the exported policy. Remove it and set {setting}=true."
-                )
-        layer = layer.env
-    return env
-
-
-def _next_seed(seed: int) -> int:
+def next_seed(seed: int) -> int:
     """A full-period generator over [2^30, 2^31), which evaluation seeds stay below."""
     return 2**30 + (seed * 1_664_525 + 1_013_904_223) % 2**30
 
@@ -74,11 +51,12 @@ class _Episode:
 
 
 class Copies:
-    def __init__(self, arguments: dict[str, Any], count: int) -> None:
-        self.envs = [_make(arguments) for _ in range(count)]
+    def __init__(self, config: GymnasiumConfig, count: int) -> None:
+        maker = Maker(config)
+        self.envs = [maker.make() for _ in range(count)]
         first = self.envs[0]
-        self.observations = Layout(first.observation_space, "obs")
-        self.actions = Layout(first.action_space, "action")
+        self._facts = maker.facts(first)
+        self.observations, self.actions = self._facts.observations, self._facts.actions
         # An env can carry state from one episode to the next by having these two methods.
         self._carries = all(hasattr(first.unwrapped, name) for name in ("state_dict", "load_state_dict"))
         self._first_carried = [self._carried(env) for env in self.envs]
@@ -86,9 +64,14 @@ class Copies:
         self._returns = np.zeros(count)
         self._latest: list[Any] = [None] * count
 
-    def facts(self) -> tuple[Layout, Layout, int | None]:
-        spec = self.envs[0].spec
-        return self.observations, self.actions, spec.max_episode_steps if spec else None
+    def facts(self) -> Facts:
+        return self._facts
+
+    def judge(self, obs: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
+        return goals.judge(self.envs[0], obs)
+
+    def picture(self) -> tuple[Any, float | None]:
+        return self.envs[0].render(), self.envs[0].metadata.get("render_fps")
 
     def _carried(self, env: gym.Env) -> Any:
         return copy.deepcopy(capture(env.unwrapped)) if self._carries else None
@@ -129,7 +112,7 @@ class Copies:
         if any(ends[0]) or any(ends[1]):
             for index in (terminated | truncated).nonzero()[0].tolist():
                 ended[index] = _numbers(infos[index])
-                self._begin(index, _next_seed(self._episodes[index].seed))
+                self._begin(index, next_seed(self._episodes[index].seed))
             obs = self.observations.stack(self._latest)
         return EnvStep(obs, next_obs, reward, terminated, truncated, ended)
 
@@ -152,7 +135,7 @@ class Copies:
         """The observations, and which copies came back exactly."""
         exact = np.array([self._replay(index, episode) for index, episode in enumerate(episodes)])
         for index in np.flatnonzero(~exact).tolist():
-            self._begin(index, _next_seed(episodes[index]["seed"]))
+            self._begin(index, next_seed(episodes[index]["seed"]))
         return self.observations.stack(self._latest), exact
 
     def _replay(self, index: int, saved: dict[str, Any]) -> bool:

@@ -1,23 +1,20 @@
 """Any Gymnasium env, by its id."""
 
+import dataclasses
 import importlib
+import os
 from collections.abc import Sequence
-from dataclasses import field
-from typing import Annotated, Any
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from rlx.plugins.envs.copies import Copies
+from rlx.plugins.envs.making import GymnasiumConfig, wrapper_class
 from rlx.plugins.envs.workers import Workers
 
-from rlx.core import Arrays, Count, Env, EnvConfig, EnvStep, Positive, Range, register, settings
+from rlx.core import Arrays, Env, EnvStep, InputError, describe, register, require
 
-
-@settings
-class GymnasiumConfig(EnvConfig):
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    max_episode_steps: Count | None = None
-    workers: Annotated[int, Range(ge=0, le=1024)] = 0
-    timeout: Positive | None = None
+_USUAL_FPS = 30
 
 
 @register("gymnasium")
@@ -28,17 +25,39 @@ class Gymnasium(Env):
 
     def __init__(self, config: GymnasiumConfig) -> None:
         super().__init__(config)
-        make = {"id": config.id, "max_episode_steps": config.max_episode_steps, "disable_env_checker": True}
-        make |= config.kwargs
-        self.copies: Copies | Workers
-        if config.workers:
-            self.copies = Workers(make, config.num_envs, config.workers, config.timeout)
-            if ":" in config.id:
-                # Imported here too, so that the run records the user's file.
-                importlib.import_module(config.id.partition(":")[0])
-        else:
-            self.copies = Copies(make, config.num_envs)
-        self.observations, self.actions, self.time_limit = self.copies.facts()
+        self._repeat = config.action_repeat
+        # With workers the user's modules are imported here too, so that the run records their files.
+        for entry in config.wrappers:
+            wrapper_class(entry)
+        self.copies = (Workers if config.workers else Copies)(config, config.num_envs)
+        if ":" in config.id:
+            importlib.import_module(config.id.partition(":")[0])
+        self.observations, self.actions, self.time_limit, self.stacked, has_goals = self.copies.facts()
+        self.judge = self.copies.judge if has_goals else None
+
+    @classmethod
+    def filmed(cls, config: GymnasiumConfig) -> GymnasiumConfig:
+        for variable in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+            os.environ.setdefault(variable, "dummy")
+        config = dataclasses.replace(config, kwargs=config.kwargs | {"render_mode": "rgb_array"})
+        # Tried now, so that an env that cannot draw is refused before any episode is played.
+        try:
+            with cls(dataclasses.replace(config, num_envs=1, workers=0)) as env:
+                env.reset([0])
+                env.picture()
+        except Exception as error:
+            if isinstance(error, gym.error.DependencyNotInstalled):
+                require("pygame", "video", f"Filming {config.id}")
+            raise InputError(
+                f"{config.id} cannot be filmed, which takes render_mode='rgb_array'. {describe(error)}"
+            ) from error
+        return config
+
+    def picture(self) -> tuple[np.ndarray, float]:
+        frame, fps = self.copies.picture()
+        if np.ndim(frame) != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8:
+            raise InputError("Its render() must give RGB bytes, of shape [height, width, 3].")
+        return frame[..., :3].copy(), (fps or _USUAL_FPS) / self._repeat
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
         return self.copies.reset(seeds)

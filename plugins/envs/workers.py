@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 from rlx.plugins.envs.copies import Copies
+from rlx.plugins.envs.goals import GOALS
+from rlx.plugins.envs.making import Facts, GymnasiumConfig
 
-from rlx.core import Arrays, EnvStep, GlobalRandom, InputError, Layout, RunError, describe
+from rlx.core import Arrays, EnvStep, GlobalRandom, InputError, RunError, describe
 
 _CLOSING_SECONDS = 3
 
@@ -24,13 +26,13 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _serve(pipe: Connection, arguments: dict[str, Any], count: int) -> None:
+def _serve(pipe: Connection, config: GymnasiumConfig, count: int) -> None:
     # Ctrl-C reaches the whole process group, and the parent still needs us for its last checkpoint.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        with contextlib.closing(Copies(arguments, count)) as copies:
+        with contextlib.closing(Copies(config, count)) as copies:
             while request := pipe.recv():
                 method, values = request
                 if method == "reset":
@@ -48,15 +50,15 @@ def _join(parts: Sequence[Arrays]) -> Arrays:
 class Workers:
     """The methods of `Copies`, over several processes."""
 
-    def __init__(self, arguments: dict[str, Any], count: int, workers: int, timeout: float | None) -> None:
-        shares = np.array_split(np.arange(count), min(workers, count))
+    def __init__(self, config: GymnasiumConfig, count: int) -> None:
+        shares = np.array_split(np.arange(count), min(config.workers, count))
         self._slices = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
         self._timeout = None  # Starting up may take longer than a step.
         context = multiprocessing.get_context("spawn")
         self._pipes, self._processes = [], []
         for share in shares:
             ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, arguments, len(share)))
+            process = context.Process(target=_serve, args=(theirs, config, len(share)))
             process.start()
             theirs.close()
             self._pipes.append(ours)
@@ -66,14 +68,15 @@ class Workers:
         except BaseException:
             self.close()
             raise
-        self._timeout = timeout
+        self._timeout = config.timeout
 
     def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        for pipe, values in zip(self._pipes, arguments, strict=True):
+        """Ask as many workers as there are `arguments`."""
+        for pipe, values in zip(self._pipes, arguments, strict=False):
             with contextlib.suppress(OSError):  # A dead worker is reported below, with its last words.
                 pipe.send((method, values))
         answers = []
-        for pipe, process in zip(self._pipes, self._processes, strict=True):
+        for pipe, process in zip(self._pipes[: len(arguments)], self._processes, strict=False):
             if self._timeout and not pipe.poll(self._timeout):
                 raise RunError(f"its subprocess gave no answer in {self._timeout:g} s (env.timeout)")
             try:
@@ -85,8 +88,14 @@ class Workers:
                 raise answers[-1]
         return answers
 
-    def facts(self) -> tuple[Layout, Layout, int | None]:
+    def facts(self) -> Facts:
         return self._facts
+
+    def judge(self, obs: Arrays) -> tuple[np.ndarray, np.ndarray | None]:
+        return self._ask("judge", [({name: obs[name] for name in GOALS},)])[0]
+
+    def picture(self) -> tuple[Any, float | None]:
+        return self._ask("picture", [()])[0]
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
         return _join(self._ask("reset", [(seeds[share],) for share in self._slices]))
