@@ -13,12 +13,14 @@ from rlx.core.errors import InputError
 from rlx.core.memory import MemorySpec
 from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
+from rlx.engine import delegate
 from rlx.engine.collector import Collector
 from rlx.engine.config import LoopConfig
 from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer
 from rlx.nn.agent import Agent, Task
 from rlx.nn.inputs import Inputs
+from rlx.nn.self_taught import Blueprint, SelfTaught
 
 
 def make_agent(
@@ -34,7 +36,8 @@ def make_agent(
         )
     torch.manual_seed(seed)
     inputs = Inputs(env.observations, layouts, agent.config.normalize_obs)
-    return agent.cls(agent.config, Task(inputs, env.actions, network.build)).eval()
+    more = [Blueprint(env.observations, layouts, network)] if issubclass(agent.cls, SelfTaught) else []
+    return agent.cls(agent.config, Task(inputs, env.actions, network.build), *more).eval()
 
 
 def update_work(agent: Agent, env: Env) -> float:
@@ -63,6 +66,8 @@ def make_trainer(
     device: torch.device,
     dataset: Arrays | None = None,
 ) -> Trainer:
+    if isinstance(agent, SelfTaught):
+        return delegate.make_trainer(config, agent, memory, env, eval_env, device, dataset)
     if memory.cls.replays != agent.config.replays:
         fitting = [
             name

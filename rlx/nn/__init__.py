@@ -6,20 +6,24 @@ from rlx.nn.inputs import Feature, Features, Tensors
 from rlx.nn.layers import ConvEncoder, Flatten, dense, linear
 from rlx.nn.network import Network
 from rlx.nn.policy import Policy
+from rlx.nn.self_taught import Blueprint, Lesson, SelfTaught
 
 __all__ = [
     "Agent",
     "Batch",
+    "Blueprint",
     "ConvEncoder",
     "EpsilonGreedy",
     "Feature",
     "Features",
     "Flatten",
     "Head",
+    "Lesson",
     "Loss",
     "Network",
     "Objective",
     "Policy",
+    "SelfTaught",
     "Squashed",
     "Stochastic",
     "Task",

@@ -44,7 +44,9 @@ def import_(
             print(import_experiment(file, overrides or [], algo, sb3, output))
     else:
         if output:
-            raise typer.BadParameter("--output goes with a hyperparameter file. For a model, set run_dir=DIR.")
+            raise typer.BadParameter(
+                "--output goes with a hyperparameter file. For a model, set run_dir=DIR."
+            )
         from rlx.app.importing.model import import_model
 
         print(import_model(file, overrides or [], vecnormalize, trust, algo).path)

@@ -1,0 +1,3 @@
+agent.lr: tag(log, interval(1e-5, 1e-2))
+agent.gamma: interval(0.9, 0.999)
+agent.tau: tag(log, interval(1e-3, 0.1))

@@ -1,0 +1,5 @@
+agent.lr: tag(log, interval(1e-5, 1e-2))
+agent.gamma: interval(0.9, 0.999)
+agent.gae_lambda: interval(0.8, 1.0)
+agent.clip: interval(0.1, 0.4)
+agent.entropy_coef: tag(log, interval(1e-6, 0.05))

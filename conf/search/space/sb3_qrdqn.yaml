@@ -1,0 +1,5 @@
+agent.lr: tag(log, interval(1e-5, 1e-2))
+agent.gamma: interval(0.9, 0.999)
+agent.target_every: tag(log, int(interval(10, 10000)))
+agent.schedules.epsilon.to: interval(0.01, 0.2)
+agent.schedules.epsilon.over: interval(0.005, 0.5)
