@@ -1,4 +1,4 @@
-"""Normalised advantage functions (Gu et al. 2016): Q-learning with a value that is quadratic in the action."""
+"""Normalised advantage functions (Gu et al. 2016): Q-learning with a value quadratic in the action."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""Proximal policy optimisation (Schulman et al. 2017). Unclipped, with one update a rollout, it is A2C or VPG."""
+"""Proximal policy optimisation (Schulman et al. 2017). With one unclipped update it is A2C or VPG."""
 
 from typing import Annotated, Literal
 

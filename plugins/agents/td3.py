@@ -1,4 +1,4 @@
-"""Twin delayed DDPG (Fujimoto et al. 2018). With one critic and no delay it is DDPG (Lillicrap et al. 2016)."""
+"""Twin delayed DDPG (Fujimoto et al. 2018). With one critic and no delay it is DDPG."""
 
 import functools
 from typing import Annotated

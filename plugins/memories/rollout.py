@@ -27,7 +27,7 @@ class Rollout(Memory):
         super().__init__(config, spec, rng)
         self.length = sequence_length(config.sequence, spec)
         steps, self.envs = spec.chunk["reward"].shape
-        # Each copy's steps in turn, cut into sequences, `[time, sequence]`. One may run on into the next copy.
+        # Each copy's steps in turn, cut into sequences, `[time, sequence]`. One may span two copies.
         order = np.arange(steps * self.envs).reshape(steps, self.envs).T.ravel()
         self.sequences = np.resize(order, (math.ceil(len(order) / self.length), self.length)).T
         self.rows: Arrays = {}

@@ -14,6 +14,7 @@ from rlx.core.errors import InputError
 from rlx.core.memory import MemorySpec
 from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
+from rlx.engine import delegate
 from rlx.engine.collector import Collector, Offline
 from rlx.engine.config import LoopConfig
 from rlx.engine.learner import Learner
@@ -22,6 +23,7 @@ from rlx.engine.player import Player
 from rlx.engine.pretraining import Cloning, Pretraining, as_chunk
 from rlx.nn.agent import Agent, Task
 from rlx.nn.inputs import Inputs
+from rlx.nn.self_taught import Blueprint, SelfTaught
 
 
 def make_agent(
@@ -38,7 +40,8 @@ def make_agent(
     torch.manual_seed(seed)
     inputs = Inputs(env.observations, layouts, agent.config.normalize_obs)
     task = Task(inputs, env.actions, network.build)
-    made = agent.cls(agent.config, task).eval()
+    more = [Blueprint(env.observations, layouts, network)] if issubclass(agent.cls, SelfTaught) else []
+    made = agent.cls(agent.config, task, *more).eval()
     if {name for layer in task.recurrent for name in layer.names} - made.policy.state.keys():
         mend = (
             "Set agent.share_network=true"
@@ -87,7 +90,7 @@ def _check_wiring(config: LoopConfig, agent: Agent, memory: registry.Choice, has
         )
     if replays and agent.config.offline and not (demonstrates and config.steps):
         raise InputError(
-            "agent.offline=true takes no env steps. It needs memory=dataset, and `steps` as its budget."
+            "agent.offline=true takes no env steps. It needs memory=dataset, and a budget of `steps`."
         )
 
 
@@ -115,6 +118,8 @@ def make_trainer(
     device: torch.device,
     dataset: Arrays | None = None,
 ) -> Trainer:
+    if isinstance(agent, SelfTaught):
+        return delegate.make_trainer(config, agent, memory, env, eval_env, device, dataset)
     _check_wiring(config, agent, memory, dataset is not None)
     acting, drawing, learning, seeding, cloning = np.random.default_rng(config.seed).spawn(5)
     agent.to(device)

@@ -11,11 +11,13 @@ from rlx.nn.layers import ConvEncoder, Dropout, Flatten, dense, initialised, lin
 from rlx.nn.network import Network
 from rlx.nn.policy import Policy
 from rlx.nn.recurrent import Recurrent
+from rlx.nn.self_taught import Blueprint, Lesson, SelfTaught
 from rlx.nn.state_dependent import StateDependent
 
 __all__ = [
     "Agent",
     "Batch",
+    "Blueprint",
     "Choices",
     "ConvEncoder",
     "Critics",
@@ -27,11 +29,13 @@ __all__ = [
     "Flatten",
     "Head",
     "Hyper",
+    "Lesson",
     "Loss",
     "Network",
     "Objective",
     "Policy",
     "Recurrent",
+    "SelfTaught",
     "Squashed",
     "StateDependent",
     "Stochastic",

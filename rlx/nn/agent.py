@@ -82,7 +82,7 @@ class Agent(nn.Module):
     kind: ClassVar[str] = "agent"
     Config: ClassVar[type[AgentConfig]]
     exempt: ClassVar[Mapping[str, str]] = MappingProxyType({})
-    """The contract's checks that cannot apply, with why: `learns`, `compiles`, `resumes_exactly`, `repeats`."""
+    """Why some of the contract cannot apply: `learns`, `compiles`, `resumes_exactly`, `repeats`."""
 
     policy: Policy
 

@@ -33,6 +33,11 @@ class Match(gym.Env):
         super().reset(seed=seed)
         return self._observe(), {}
 
+    def best_action(self) -> Any:
+        return (
+            np.array([1 + 2 * self._side], np.float32) if isinstance(self.action_space, Box) else self._side
+        )
+
     def step(self, action: Any) -> Outcome:
         self._steps += 1
         if self._steps == self._signal_at:

@@ -1,0 +1,19 @@
+# @package _global_
+# DQfD on CartPole-v1, with dataset= of a solved run.
+defaults:
+  - override /agent: dqfd
+
+steps: 10000
+env:
+  id: CartPole-v1
+  num_envs: 4
+agent:
+  updates: 4
+  normalize_obs: true
+pretrain:
+  updates: 2000
+network:
+  hidden: [64, 64]
+eval:
+  final_episodes: 100
+  num_envs: 50

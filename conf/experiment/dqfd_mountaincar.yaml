@@ -1,0 +1,27 @@
+# @package _global_
+# DQfD on MountainCar-v0, with dataset= of 20 good episodes.
+defaults:
+  - override /agent: dqfd
+
+steps: 60000
+env:
+  id: MountainCar-v0
+  num_envs: 4
+agent:
+  lr: 2e-3
+  gamma: 0.99
+  rollout_steps: 4
+  updates: 4
+  n_step: 5
+  target_every: 400
+  normalize_obs: true
+  schedules:
+    lr: {to: 0}
+network:
+  hidden: [64, 64]
+memory:
+  capacity: 20000
+eval:
+  episodes: 20
+  final_episodes: 100
+  num_envs: 50

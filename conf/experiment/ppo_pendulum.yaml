@@ -1,0 +1,21 @@
+# @package _global_
+# PPO on Pendulum-v1.
+defaults:
+  - override /agent: ppo
+
+steps: 98304
+env:
+  id: Pendulum-v1
+  num_envs: 8
+agent:
+  lr: 3e-3
+  gamma: 0.95
+  rollout_steps: 128
+  batch_size: 256
+  log_std: -0.5
+  schedules:
+    lr: {to: 0}
+eval:
+  episodes: 30
+  final_episodes: 100
+  num_envs: 50
