@@ -85,8 +85,8 @@ def _check_wiring(config: LoopConfig, agent: Agent, memory: registry.Choice, has
         )
     if has_dataset and not (demonstrates or config.pretrain.updates):
         raise InputError(
-            "Nothing would read the dataset. Set pretrain.updates, or use memory=demonstrations, agent=dqfd or "
-            "agent=bc."
+            "Nothing would read the dataset. Set pretrain.updates, or use memory=demonstrations, "
+            "agent=dqfd or agent=bc."
         )
     if replays and agent.config.offline and not (demonstrates and config.steps):
         raise InputError(
