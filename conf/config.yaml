@@ -4,6 +4,7 @@ defaults:
   - network: auto
   - memory: rollout
   - agent: ppo
+  - callback: null  # any number, as in callback=[plateau,time_limit]
   - experiment@_global_: null  # the preset that applies when neither env nor agent is given
   - search: null
   - own_config  # a config.yaml in your own conf folder
@@ -32,6 +33,8 @@ compile: auto  # true, false, or auto: whenever possible
 precision: auto  # fp32, or bf16 for the update's wide matmuls; auto is fp32
 log_level: info  # debug, info, warning or error
 log_every: auto  # steps between rows of metrics; auto is a hundredth of the run
+profile: false  # write a time split and a torch profiler trace
+callback: {}
 
 eval:
   every: auto  # steps between evaluations; auto is a tenth of the run, null is never
@@ -52,6 +55,8 @@ tracking:
   uri: null  # by default MLFLOW_TRACKING_URI, or else outputs/mlflow.db
   experiment: ${env.id}
   tags: {}
+  tensorboard: false  # also write TensorBoard events, in the run folder
+  metrics: ["*"]  # glob patterns for what goes to MLflow and TensorBoard
 
 # rlx makes its folders itself, once the config has been checked.
 hydra:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 import rlx
+from rlx.app.importing.command import import_
 
 app = typer.Typer(
     help="Train, evaluate and export reinforcement-learning policies.",
@@ -181,7 +182,7 @@ def resume(
     run: Run,
     overrides: Overrides = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Go on although your own files have changed.")
+        bool, typer.Option("--force", help="Go on although your files or dataset have changed.")
     ] = False,
     trust: Trust = False,
 ) -> None:
@@ -201,27 +202,26 @@ def evaluate(
         int | None, typer.Option(min=1, max=1_000_000, help="By default, the run's own.")
     ] = None,
     stochastic: Stochastic = False,
+    video: Annotated[
+        bool, typer.Option("--video", help="Also film --episodes, or else three, into the run folder.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     trust: Trust = False,
 ) -> None:
     """Score a run's policy, in its own env or with env overrides."""
-    from rlx.app.display import Display
-    from rlx.app.stored import open_to_play, score_line
+    from rlx.app import playing
+    from rlx.app.stored import score_line
 
     _use_working_directory()
-    stored = open_to_play(run, overrides or [], episodes, trust)
-    from rlx.app import policies
-
-    with Display.open(stderr=True), policies.opened(stored, checkpoint) as loaded:
-        scores = loaded.score(stochastic)
-        result = policies.report(loaded, scores)
+    result = playing.evaluate(run, overrides or [], checkpoint, episodes, stochastic, video, trust)
     if as_json:
-        print(json.dumps({"run": str(stored.folder.path)} | result | {"returns": scores.returns}))
-    else:
-        print(score_line(result))
-        for name, mean in result["eval_means"].items():
-            if name != "return":
-                print(f"Mean {name}: {mean:,.4g}")
+        return print(json.dumps(result))
+    print(score_line(result))
+    for name, mean in result["eval_means"].items():
+        if name != "return":
+            print(f"Mean {name}: {mean:,.4g}")
+    if video:
+        print(f"Video: {result['video']}")
 
 
 @app.command()
@@ -241,21 +241,11 @@ def record(
     trust: Trust = False,
 ) -> None:
     """Write a run's episodes as a Minari dataset, for `rlx train dataset=FOLDER`."""
-    from rlx.app.display import Display
-    from rlx.app.stored import open_to_play
-    from rlx.core.errors import require
+    from rlx.app import playing
 
     _use_working_directory()
-    require("minari", "minari", "rlx record")
-    stored = open_to_play(run, overrides or [], episodes, trust, seeded=False)
-    from rlx.app import policies, recording
-
-    with Display.open(stderr=True) as display, policies.opened(stored, checkpoint) as loaded:
-        path = output or recording.default_path(loaded)
-        display.phase(f"Recording {episodes:,} episodes of the checkpoint at step {loaded.checkpoint.step:,}")
-        returns = recording.record(loaded, path, episodes, seed, stochastic, min_return)
-        display.screen.print(f"Their mean return is {sum(returns) / episodes:,.1f}.")
-    print(path)
+    arguments = overrides or []
+    print(playing.record(run, arguments, output, episodes, checkpoint, stochastic, min_return, seed, trust))
 
 
 @app.command()
@@ -268,25 +258,52 @@ def export(
     trust: Trust = False,
 ) -> None:
     """Write a run's policy as one ONNX file, checked against torch."""
-    from rlx.app.display import Display
-    from rlx.app.stored import open_run
+    from rlx.app import playing
 
     _use_working_directory()
-    stored = open_run(run, [], (), "", trust)
-    from rlx.app import policies
+    print(playing.export(run, output, checkpoint, trust))
 
-    with Display.open(stderr=True) as display, policies.opened(stored, checkpoint) as loaded:
-        path = policies.export_path(loaded, output)
-        display.phase(f"Exporting the checkpoint at step {loaded.checkpoint.step:,}")
-        loaded.export(path)
-    print(path)
+
+app.command("import")(import_)
+
+
+@app.command()
+def describe(
+    overrides: Overrides = None,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart instead.")] = False,
+    config_dir: ConfigDir = None,
+    config_name: ConfigName = "config",
+) -> None:
+    """Build a run without training it, and show its components, shapes and sizes."""
+    from rlx.app import compose, plan
+
+    _use_working_directory()
+    config = compose.compose(overrides or [], config_dir, config_name).config
+    plan.check(config, quick=True)
+    from rlx.app.describe import command
+
+    command.describe(plan.check(config), mermaid)
+
+
+@app.command()
+def new(
+    kind: Annotated[str, typer.Argument(help="agent, env, network, memory or callback.")],
+    name: Annotated[str, typer.Argument(help="Such as my_agent.")],
+) -> None:
+    """Write a working plugin in ./plugins, with its YAML and a test."""
+    from rlx.app.scaffold import command
+
+    _use_working_directory()
+    command.new(kind, name)
 
 
 @app.command("list")
 def list_(
-    kind: Annotated[str | None, typer.Argument(help="env, agent, network, memory or experiment.")] = None,
+    kind: Annotated[
+        str | None, typer.Argument(help="env, agent, network, memory, callback or experiment.")
+    ] = None,
 ) -> None:
-    """List the envs, agents, networks, memories and presets."""
+    """List the envs, agents, networks, memories, callbacks and presets."""
     from rlx.app import listing
 
     _use_working_directory()

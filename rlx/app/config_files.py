@@ -12,8 +12,8 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 
 import rlx.conf
+from rlx.core import registry
 from rlx.core.errors import InputError
-from rlx.core.registry import KINDS
 from rlx.io.own_code import is_rlx_checkout
 
 BUILT_IN = Path(rlx.conf.__file__).parent
@@ -58,7 +58,7 @@ def read(path: Path) -> tuple[str, Any]:
 def _as_overrides(defaults: Any) -> list[Any]:
     """A defaults list in which `agent: sac` replaces our choice. Hydra wants such entries last."""
     entries = [
-        {f"override /{key}" if key in KINDS else key: option for key, option in entry.items()}
+        {f"override /{key}" if key in registry.EVERY_KIND else key: option for key, option in entry.items()}
         if OmegaConf.is_dict(entry)
         else entry
         for entry in defaults
@@ -121,37 +121,51 @@ class GivenFile(OwnSource):
 
 
 class OwnFolders(SearchPathPlugin):
-    """Puts the user's folders first, so that a file of theirs replaces ours of the same name."""
+    """Puts the user's folders first, so that a file of theirs replaces ours of the same name.
+
+    Those of installed packages come last, so that installing one changes no existing choice.
+    """
 
     folders: ClassVar[list[Path]] = []
+    installed: ClassVar[list[Path]] = []
     given_file: ClassVar[Path | None] = None
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         for folder in reversed(self.folders):
             search_path.prepend("own", f"own://{folder}")
+        for folder in self.installed:
+            search_path.append("installed", f"own://{folder}")
         if self.given_file:
             search_path.prepend("own", f"given://{self.given_file.absolute()}")
 
 
 def use(config_dir: str | None, given_file: Path | None = None) -> None:
-    """Search `--config-dir`, then `./conf`, then the built-in configs."""
+    """Search `--config-dir`, then `./conf`, then the built-in configs, then installed packages'."""
     if config_dir is not None and not Path(config_dir).is_dir():
         raise InputError(f"--config-dir {config_dir} is not a folder.")
     folders = [Path(config_dir)] if config_dir else []
     if Path("conf").is_dir() and not is_rlx_checkout(Path.cwd()):
         folders.append(Path("conf"))
     OwnFolders.folders, OwnFolders.given_file = [folder.absolute() for folder in folders], given_file
+    OwnFolders.installed = list(registry.config_folders())
     for plugin in (OwnSource, GivenFile, OwnFolders):
         Plugins.instance().register(plugin)
 
 
+def forget() -> None:
+    """Leave another Hydra program in this process its own search path."""
+    OwnFolders.folders, OwnFolders.installed, OwnFolders.given_file = [], [], None
+
+
+def _searched() -> list[Path]:
+    return [*OwnFolders.folders, BUILT_IN, *OwnFolders.installed]
+
+
 def is_group(key: str) -> bool:
-    folders = (*OwnFolders.folders, BUILT_IN)
-    return not key.startswith("hydra") and any((folder / key).is_dir() for folder in folders)
+    return not key.startswith("hydra") and any((folder / key).is_dir() for folder in _searched())
 
 
 def options(group: str) -> dict[str, Path]:
     """A group's config files by name."""
-    folders = (BUILT_IN, *reversed(OwnFolders.folders))
-    files = (file for folder in folders for file in sorted((folder / group).glob("*")))
+    files = (file for folder in reversed(_searched()) for file in sorted((folder / group).glob("*")))
     return {file.stem: file for file in files if file.suffix in _SUFFIXES}

@@ -74,9 +74,13 @@ def hydra_line(override: Override) -> str:
     key, line = override.key_or_group, override.input_line or ""
     if experiment_file([override]):
         return f"experiment={config_files.GIVEN_FILE}"
+    if key == "callback" and override.value() is None and not override.is_delete():
+        return "callback=[]"
     if config_files.is_group(key):
         # Hydra's habit is `+experiment=...`, for a group that has no default.
-        return line.lstrip("+") if key in (*_TASK_KEYS, "search") and not override.package else line
+        return (
+            line.lstrip("+") if key in (*_TASK_KEYS, "search", "callback") and not override.package else line
+        )
     if key == "hydra/sweeper":
         raise InputError("rlx brings its own sweeper. For a search, use search=tpe.")
     # Any key may be set without a `+`: our own check names a wrong one, and offers the right one.

@@ -1,5 +1,6 @@
 """From composed config to checked dataclasses. No `DictConfig` goes past here."""
 
+import contextlib
 import dataclasses
 import functools
 import sys
@@ -14,9 +15,10 @@ from rlx.app import peek
 from rlx.core import registry
 from rlx.core.agent_config import AgentConfig
 from rlx.core.errors import InputError, suggest
-from rlx.core.registry import KINDS, Choice
+from rlx.core.registry import EVERY_KIND, KINDS, Choice
 from rlx.core.settings import Settings, settings
 from rlx.engine.config import LoopConfig
+from rlx.io import own_code
 from rlx.io.redaction import redact
 
 T = TypeVar("T")
@@ -28,6 +30,8 @@ class TrackingConfig(Settings):
     uri: str | None
     experiment: str
     tags: dict[str, str | bool]
+    tensorboard: bool = False
+    metrics: str | tuple[str, ...] = ("*",)
 
 
 @settings
@@ -37,6 +41,7 @@ class RunConfig(LoopConfig):
     init_from: str | None
     log_level: Literal["debug", "info", "warning", "error"]
     tracking: TrackingConfig
+    profile: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,13 @@ class Plan:
     agent: Choice
     network: Choice
     memory: Choice
+    callbacks: dict[str, Choice] = dataclasses.field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """The config as plain data, with every default filled in."""
-        choices: list[Choice] = [getattr(self, kind) for kind in KINDS]
-        return _dump(self.run) | {c.kind: {"_target_": c.target} | _dump(c.config) for c in choices}
+        plugins = {kind: _dump_choice(getattr(self, kind)) for kind in KINDS}
+        callbacks = {name: _dump_choice(choice) for name, choice in self.callbacks.items()}
+        return _dump(self.run) | plugins | {"callback": callbacks}
 
 
 _adapter: Callable[[type], TypeAdapter] = functools.cache(TypeAdapter)
@@ -60,6 +67,10 @@ _adapter: Callable[[type], TypeAdapter] = functools.cache(TypeAdapter)
 
 def _dump(config: Any) -> dict[str, Any]:
     return _adapter(type(config)).dump_python(config, mode="json", by_alias=True)
+
+
+def _dump_choice(choice: Choice) -> dict[str, Any]:
+    return {"_target_": choice.target} | _dump(choice.config)
 
 
 def _keys(annotation: Any, path: list[Any]) -> list[str]:
@@ -89,7 +100,7 @@ def _explain(error: ValidationError, cls: type, values: Any, prefix: list[str]) 
         if problem["type"] == "unexpected_keyword_argument":
             others = [
                 *_keys(cls, path[:-1]),
-                *(() if prefix or path[:-1] else (*KINDS, "experiment", "search", "sweep_dir")),
+                *(() if prefix or path[:-1] else (*EVERY_KIND, "experiment", "search", "sweep_dir")),
             ]
             parent = key.removesuffix(str(path[-1]))
             hint = (
@@ -137,28 +148,71 @@ def _schedule_problems(config: AgentConfig) -> list[str]:
     return [problem.replace("=", ".to=", 1) for problem in problems]
 
 
+def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
+
+
+def _choose(kind: str, path: list[str], values: Any, quick: bool, problems: list[str]) -> Choice:
+    if not isinstance(values, dict) or not isinstance(target := values.get("_target_"), str):
+        raise InputError(
+            f"'{'.'.join(path)}' needs a _target_ that names a plugin. See `rlx list` for the choices."
+        )
+    peeking = quick and kind != "env" and "torch" not in sys.modules
+    cls = (peek.config_class(target) if peeking else None) or registry.lookup(kind, target).Config
+    return Choice(kind, target, _validate(cls, _without(values, "_target_"), path, problems))
+
+
+def callbacks_in(config: dict[str, Any]) -> dict[str, Any]:
+    """Each callback's settings by its name. One that is set to null is left out."""
+    given = config.get("callback") or {}
+    if not isinstance(given, dict) or "_target_" in given:
+        raise InputError("Each callback's settings go under a name of its own, as in callback.NAME._target_.")
+    return {str(name): values for name, values in given.items() if values is not None}
+
+
 def check(config: dict[str, Any], quick: bool = False) -> Plan:
     """Check every value. A `quick` plan avoids importing torch, and only its `run` and `env` may be built."""
     problems: list[str] = []
-    run = _validate(
-        RunConfig, {key: value for key, value in config.items() if key not in KINDS}, [], problems
-    )
-    choices = {}
-    for kind in KINDS:
-        values = config.get(kind)
-        if not isinstance(values, dict) or not isinstance(values.get("_target_"), str):
-            raise InputError(
-                f"'{kind}' needs a _target_ that names a plugin. See `rlx list` for the choices."
-            )
-        target, values = (
-            values["_target_"],
-            {key: value for key, value in values.items() if key != "_target_"},
-        )
-        peeking = quick and kind != "env" and "torch" not in sys.modules
-        cls = (peek.config_class(target) if peeking else None) or registry.lookup(kind, target).Config
-        choices[kind] = Choice(kind, target, _validate(cls, values, [kind], problems))
+    run = _validate(RunConfig, _without(config, *EVERY_KIND), [], problems)
+    choices = {kind: _choose(kind, [kind], config.get(kind), quick, problems) for kind in KINDS}
+    callbacks = {
+        name: _choose("callback", ["callback", name], values, quick, problems)
+        for name, values in callbacks_in(config).items()
+    }
     if not problems:
         problems = _schedule_problems(choices["agent"].config)
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
-    return Plan(run, **choices)
+    return Plan(run, callbacks=callbacks, **choices)
+
+
+class Defaults:
+    """Fills in the settings that a stored config is too old to have. No stranger's code is run for it."""
+
+    def __init__(self) -> None:
+        self._class_of = functools.cache(self._find_class)
+
+    @staticmethod
+    def _find_class(target: str) -> type | None:
+        local = (
+            each for each in registry.mentioning(target) if each.module.startswith(registry.LOCAL_PACKAGE)
+        )
+        return (
+            peek.config_class(target) if all(own_code.trusted(f.path.read_bytes()) for f in local) else None
+        )
+
+    @staticmethod
+    def _fill(cls: type | None, values: dict[str, Any]) -> dict[str, Any]:
+        with contextlib.suppress(ValidationError, InputError):
+            return _dump(_adapter(cls).validate_python(values)) if cls else values
+        return values
+
+    def _plugin(self, values: Any) -> Any:
+        if not isinstance(values, dict) or "_target_" not in values:
+            return values
+        return values | self._fill(self._class_of(str(values["_target_"])), _without(values, "_target_"))
+
+    def added_to(self, config: dict[str, Any]) -> dict[str, Any]:
+        plugins = {kind: self._plugin(config.get(kind)) for kind in KINDS}
+        callbacks = {name: self._plugin(values) for name, values in callbacks_in(config).items()}
+        return self._fill(RunConfig, _without(config, *EVERY_KIND)) | plugins | {"callback": callbacks}

@@ -1,14 +1,16 @@
 """Opening a run that is already on disk."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rlx.app import overrides
-from rlx.app.plan import Plan, check
+from rlx.app.plan import Plan, callbacks_in, check
 from rlx.core.env import Env
 from rlx.core.errors import InputError
 from rlx.core.registry import KINDS
+from rlx.core.spaces import MASK
 from rlx.io import own_code
 from rlx.io.run_folder import RunFolder
 
@@ -22,7 +24,17 @@ class Stored:
     changed_code: list[str]
 
     def plan(self, quick: bool = False) -> Plan:
-        return check(self.config, quick)
+        plan = check(self.config, quick)
+        finds_masks = getattr(plan.env.config, "action_mask", None) == "auto"
+        if finds_masks and MASK not in self.summary["spaces"]["observations"]:
+            # The run may be older than masks, and its policy then takes none.
+            config = dataclasses.replace(plan.env.config, action_mask=None)
+            return dataclasses.replace(plan, env=dataclasses.replace(plan.env, config=config))
+        return plan
+
+    def to_store(self) -> dict[str, Any]:
+        """The config with every default filled in."""
+        return check(self.config).as_dict()
 
     def check_spaces(self, env: Env) -> None:
         found = describe_spaces(env)
@@ -48,15 +60,23 @@ def _structure(leaves: dict[str, Any]) -> list[Any]:
     ]
 
 
+def _named_modules(config: dict[str, Any]) -> Iterator[str]:
+    for part in (*map(config.get, KINDS), *callbacks_in(config).values()):
+        if isinstance(part, dict):
+            yield str(part.get("_target_")).rpartition(".")[0]
+            yield str(part.get("id")).rpartition(":")[0]
+            for entry in wrappers if isinstance(wrappers := part.get("wrappers"), list) else ():
+                for name in entry if isinstance(entry, dict) else [entry]:
+                    yield str(name).rpartition(".")[0]
+
+
 def open_run(
     name: str, arguments: Sequence[str], allowed: Sequence[str], refusal: str, trust: bool
 ) -> Stored:
     folder = RunFolder.find(name)
     config = overrides.apply(folder.config(), arguments, allowed, refusal)
     if not trust:
-        parts = [part if isinstance(part := config.get(kind), dict) else {} for kind in KINDS]
-        named = [str(part.get("_target_")).rpartition(".")[0] for part in parts]
-        for module in (*named, *(str(part.get("id")).rpartition(":")[0] for part in parts)):
+        for module in _named_modules(config):
             own_code.check_named_module(folder, module)
     return Stored(folder, folder.summary(), config, own_code.use_stored(folder, trust))
 
@@ -68,6 +88,7 @@ def open_to_play(
     allowed = ["env", *["eval.seed"] * seeded, "eval.max_steps", "eval.num_envs", "eval.final_episodes"]
     arguments = [*arguments, *[f"eval.final_episodes={episodes}"] * (episodes is not None)]
     run = open_run(name, arguments, allowed, "It is part of the policy or its training.", trust)
+    run.config["callback"] = {}  # They belong to training, and need not be installed here.
     run.plan(quick=True)
     return run
 

@@ -12,12 +12,13 @@ from typing import Any, Self
 import yaml
 
 from rlx.app import policies, provenance
+from rlx.app.callbacks import Callbacks, CheckpointsWithCallbacks
 from rlx.app.display import Display, log_to_file
 from rlx.app.plan import Plan
 from rlx.app.stored import Stored, describe_spaces
 from rlx.app.watcher import RunWatcher
 from rlx.core.env import Env
-from rlx.core.errors import InputError, RunError, describe, suggest
+from rlx.core.errors import InputError, RunError, describe, require, suggest
 from rlx.engine import hardware
 from rlx.engine.accelerate import accelerate, check_compiler
 from rlx.engine.assembly import make_agent, make_trainer, update_work
@@ -42,6 +43,8 @@ class Training:
         self.display = display
         self.on_running: Callable[[RunFolder], None] = lambda folder: None
         config = plan.run
+        if config.tracking.tensorboard:
+            require("tensorboard", "tensorboard", "tracking.tensorboard=true")
         with contextlib.ExitStack() as stack:
             dataset = datasets.read(config.dataset, env.observations, env.actions) if config.dataset else None
             self.dataset_hash = datasets.fingerprint(config.dataset) if config.dataset else None
@@ -64,6 +67,7 @@ class Training:
             self.eval_env = stack.enter_context(policies.make_eval_env(plan))
             self.trainer = make_trainer(config, agent, plan.memory, env, self.eval_env, device, dataset)
             self._check_metric()
+            self.callbacks = Callbacks(plan, self.trainer)
             self.code = own_code.imported()
             self._stack = stack.pop_all()
 
@@ -100,8 +104,7 @@ class Training:
             "dataset": self.dataset_hash,
         }
 
-    def _store_config(self, folder: RunFolder) -> None:
-        config = self.plan.as_dict()
+    def _store_config(self, folder: RunFolder, config: dict[str, Any]) -> None:
         config["tracking"] = redact(config["tracking"])
         config["env"]["image_layout"] = self.layouts or "auto"
         folder.write_config(config)
@@ -122,7 +125,7 @@ class Training:
         folder = RunFolder(Path(path).expanduser())
         with folder.owned():
             run_folder.check_unused(folder.path)
-            self._store_config(folder)
+            self._store_config(folder, plan.as_dict())
             (folder.path / ".hydra").mkdir()
             for name, content in redact(hydra_record).items():
                 (folder.path / ".hydra" / f"{name}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
@@ -158,10 +161,14 @@ class Training:
         checkpoints = Checkpoints(folder.checkpoints)
         if saved := checkpoints.latest_state():
             load_weights(trainer.agent, saved[0], str(folder.checkpoints))
+            if "callbacks" in saved[1]:
+                self.callbacks.load_state_dict(saved[1].pop("callbacks"))
             trainer.load_state_dict(saved[1])
         del saved
         step, before = trainer.collector.steps, folder.config()
         budget_changed = (config.steps, config.episodes) != (before["steps"], before["episodes"])
+        if budget_changed or self.callbacks.config["callback"] != before.get("callback", {}):
+            self.callbacks.stopped = None
         if budget_changed and trainer.done:
             mend = (
                 "It has reached stop.return: add stop.return=null."
@@ -181,7 +188,7 @@ class Training:
         )
         checkpoints.drop_after(step)
         folder.drop_metrics_after(trainer.at.settled_step)
-        self._store_config(folder)
+        self._store_config(folder, run.to_store())
         with self._recording(folder):
             log.info("Resuming %s from step %s.", folder.path, f"{step:,}")
             if restarted := trainer.collector.restarted:
@@ -249,11 +256,13 @@ class Training:
                 raise RunError(f"{describe(error)}\nThe log and any checkpoints are in {where}") from error
 
     def _train(self, folder: RunFolder) -> None:
-        trainer = self.trainer
-        watcher = RunWatcher(folder, self.display, trainer.progress)
-        with watcher.catching_signals():
-            ended = trainer.run(Checkpoints(folder.checkpoints), watcher)
-        if not ended:
+        trainer, callbacks = self.trainer, self.callbacks
+        watcher = RunWatcher(folder, self.display, callbacks)
+        with watcher.watching(self.plan.run):
+            ended = trainer.run(CheckpointsWithCallbacks(folder.checkpoints, callbacks), watcher)
+        if callbacks.stopped:
+            log.info("Stopped at step %s by the callback %s.", f"{trainer.at.step:,}", callbacks.stopped)
+        elif not ended:
             if not watcher.pruned:
                 raise KeyboardInterrupt
             folder.update_summary(status="pruned")
@@ -264,4 +273,6 @@ class Training:
         loaded = policies.load(folder, self.plan, self.eval_env)
         scores = loaded.score()
         loaded.export(folder.policy_file, scores)
-        folder.update_summary(status="finished", **policies.report(loaded, scores))
+        result = policies.report(loaded, scores) | {"stopped_by": callbacks.stopped}
+        callbacks.call(folder.path, "on_end", result)
+        folder.update_summary(status="finished", **result)

@@ -1,4 +1,4 @@
-"""Connecting the loop to the terminal, the run folder and signals."""
+"""Connecting the loop to the terminal, the run folder, signals, callbacks and the profiler."""
 
 import contextlib
 import signal
@@ -6,11 +6,19 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rlx.app.display import Display
+from rlx.app.callbacks import Callbacks
+from rlx.app.display import Display, log
+from rlx.app.plan import RunConfig
+from rlx.core.errors import RunError
 from rlx.engine.loop import Trainer
 from rlx.io.run_folder import RunFolder
+from rlx.io.selection import as_list, selected
+
+if TYPE_CHECKING:
+    from rlx.app.profiling import Profiler
+    from rlx.io.tensorboard_events import Events
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # Wrappers such as `timeout` pass one signal on twice.
@@ -19,16 +27,41 @@ _ASKING_SECONDS = 0.05
 
 
 class RunWatcher:
-    def __init__(self, folder: RunFolder, display: Display, progress: float) -> None:
+    def __init__(self, folder: RunFolder, display: Display, callbacks: Callbacks) -> None:
         self.folder = folder
         self.display = display
-        self._began = time.monotonic(), progress
+        self.callbacks = callbacks
+        self._began = time.monotonic(), callbacks.trainer.progress
         self._signalled_at: float | None = None
         self._asked_at = 0.0
         self.pruned = False
+        self._events: Events | None = None
+        self._profiler: Profiler | None = None
+        self._saved_step = callbacks.trainer.collector.steps or None
+        self._names: set[str] = set()
 
     @contextlib.contextmanager
-    def catching_signals(self) -> Iterator[None]:
+    def watching(self, config: RunConfig) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._catching_signals())
+            if config.tracking.tensorboard:
+                from rlx.io.tensorboard_events import Events
+
+                self._events = Events(self.folder, config.tracking.metrics)
+                stack.callback(self._events.close)
+            if config.profile:
+                from rlx.app.profiling import Profiler
+
+                self._profiler = Profiler(self.callbacks.trainer, self.folder.profile)
+                stack.enter_context(self._profiler.running())
+            self.callbacks.call(self.folder.path, "on_start")
+            yield
+        for pattern in as_list(config.tracking.metrics):
+            if self._names and not selected(self._names, pattern):
+                log.warning("tracking.metrics has '%s', which matched no metric.", pattern)
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
         """Make Ctrl-C and SIGTERM ask for a last checkpoint. A second Ctrl-C does not wait for it."""
 
         def handle(number: int, frame: Any) -> None:
@@ -45,9 +78,11 @@ class RunWatcher:
                 signal.signal(number, handler)
 
     def stopping(self) -> bool:
-        return self._signalled_at is not None or self.pruned
+        return self._signalled_at is not None or self.pruned or self.callbacks.stopped is not None
 
     def on_round(self, trainer: Trainer) -> None:
+        if self._profiler:
+            self._profiler.before_round()
         if time.monotonic() - self._asked_at > _ASKING_SECONDS and trainer.progress < 1:
             self._asked_at, self.pruned = time.monotonic(), self.pruned or self.folder.take_prune_request()
         if self.display.due() or trainer.progress >= 1:
@@ -61,9 +96,25 @@ class RunWatcher:
             mean_return = statistics.fmean(recent) if recent else None
             self.display.progress(share, at.step, mean_return, at.step / at.seconds, left)
 
+    def _extended(self, row: dict[str, float], hook: str, given: dict[str, float]) -> dict[str, float]:
+        added = self.callbacks.call(self.folder.path, hook, given)
+        for name in added:
+            if name in row and added[name] != row[name]:
+                raise RunError(f"A callback's {hook} gave the metric '{name}', which is taken. Rename it.")
+        return row | added
+
     def on_metrics(self, row: dict[str, float]) -> None:
+        if scores := {key.removeprefix("eval/"): row[key] for key in row if key.startswith("eval/")}:
+            row = self._extended(row, "on_evaluation", scores)
+        row = self._extended(row, "on_metrics", row)
+        self._names.update(row)
         self.folder.append_metrics(row)
+        if self._events:
+            self._events.add(row)
 
     def on_checkpoint(self, trainer: Trainer) -> None:
+        if self._saved_step != trainer.collector.steps:  # Stopping saves the same step again.
+            self._saved_step = trainer.collector.steps
+            self.callbacks.call(self.folder.path, "on_checkpoint")
         self.folder.flush_metrics()
         self.folder.update_summary(steps=trainer.collector.steps, train_seconds=trainer.at.seconds)

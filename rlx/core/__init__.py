@@ -1,6 +1,7 @@
 """Spaces, plugin protocols and the registry. Nothing here imports torch, so env workers start quickly."""
 
 from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
+from rlx.core.callback import Callback, Metrics, RunView
 from rlx.core.env import Env, EnvConfig, EnvStep
 from rlx.core.errors import InputError, RunError, describe, require, suggest
 from rlx.core.memory import Memory, MemorySpec
@@ -14,6 +15,7 @@ __all__ = [
     "MASK",
     "AgentConfig",
     "Arrays",
+    "Callback",
     "ConvConfig",
     "Count",
     "DenseConfig",
@@ -27,12 +29,14 @@ __all__ = [
     "Leaf",
     "Memory",
     "MemorySpec",
+    "Metrics",
     "NonNegative",
     "OffPolicyConfig",
     "OnPolicyConfig",
     "Positive",
     "Range",
     "RunError",
+    "RunView",
     "Settings",
     "Whole",
     "capture",

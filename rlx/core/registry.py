@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 from rlx.core.errors import InputError, describe, suggest
 
 KINDS = ("env", "agent", "network", "memory")
+"""A run has one plugin of each of these kinds, and any number of callbacks."""
+EVERY_KIND = (*KINDS, "callback")
 LOCAL_PACKAGE = "rlx_local_plugins"
 T = TypeVar("T", bound=type)
 
@@ -54,12 +56,12 @@ broken: dict[Source, str] = {}
 
 
 def register(name: str) -> Callable[[T], T]:
-    """Class decorator that makes an env, agent, network or memory selectable as `_target_: name`."""
+    """Class decorator that makes a plugin selectable as `_target_: name`."""
 
     def add(cls: T) -> T:
         kind = getattr(cls, "kind", None)
-        if kind not in KINDS:
-            raise TypeError(f"{cls.__name__} must subclass Env, Agent, Network or Memory to be registered")
+        if kind not in EVERY_KIND:
+            raise TypeError(f"{cls.__name__} must subclass Env, Agent, Network, Memory or Callback")
         _registered.setdefault((kind, name), {})[cls.__module__] = cls
         return cls
 
@@ -68,12 +70,13 @@ def register(name: str) -> Callable[[T], T]:
 
 def add_folder(folder: Path) -> None:
     """Look for plugins in the Python files under `folder` too."""
+    importlib.invalidate_caches()  # A notebook may have written a file since the last look.
     if folder.is_dir() and folder not in _folders:
         _folders.append(folder)
 
 
 def _files(root: Path, package: str) -> Iterator[tuple[str, Path]]:
-    for path in sorted(root.rglob("*.py")):
+    for path in sorted(filter(Path.is_file, root.rglob("*.py"))):
         parts = path.relative_to(root).with_suffix("").parts
         yield ".".join((package, *parts)).removesuffix(".__init__"), path
 
@@ -82,14 +85,30 @@ def _files(root: Path, package: str) -> Iterator[tuple[str, Path]]:
 def _installed() -> list[Source]:
     found = []
     for point in importlib.metadata.entry_points(group="rlx.plugins"):
-        spec = importlib.util.find_spec(point.module)
-        if spec is None or spec.origin is None:
-            broken[Source(point.module, Path(point.module), point.name)] = "the module was not found"
+        origin = point.dist.name if point.dist else point.name
+        try:
+            spec = importlib.util.find_spec(point.module)  # This imports the packages above it.
+            if spec is None or spec.origin is None:
+                raise ModuleNotFoundError(f"No module named '{point.module}'")
+        except (Exception, SystemExit) as error:
+            broken[Source(point.module, Path(point.module), origin)] = describe(error)
             continue
         path = Path(spec.origin).resolve()
         files = _files(path.parent, point.module) if path.stem == "__init__" else [(point.module, path)]
-        found += [Source(module, file, point.name) for module, file in files]
+        found += [Source(module, file, origin) for module, file in files]
     return list(dict.fromkeys(found))
+
+
+@functools.cache
+def config_folders() -> dict[Path, str]:
+    """The `conf` folder of each other installed package that has plugins, with that package's name."""
+    found = {}
+    for top, origin in sorted({(each.module.partition(".")[0], each.origin) for each in _installed()}):
+        spec = importlib.util.find_spec(top)
+        for place in (spec and top != "rlx" and spec.submodule_search_locations) or ():
+            if Path(place, "conf").is_dir():
+                found[Path(place, "conf")] = origin
+    return found
 
 
 def _sources() -> list[Source]:
@@ -108,7 +127,7 @@ def _load(source: Source) -> None:
         package.__path__ = [str(folder) for folder in _folders]
     try:
         importlib.import_module(source.module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         broken[source] = describe(error)
 
 
@@ -146,8 +165,17 @@ def lookup(kind: str, target: str) -> Any:
             raise InputError(f"There is no {kind} called '{target}'. {suggest(target, names)}")
     classes = _registered[kind, target]
     if len(classes) > 1:
-        raise InputError(f"The {kind} '{target}' is registered by {' and '.join(classes)}. Rename one.")
+        raise InputError(_clash(kind, target))
     return next(iter(classes.values()))
+
+
+def _clash(kind: str, name: str) -> str:
+    return f"The {kind} '{name}' is registered by {' and '.join(_registered[kind, name])}. Rename one."
+
+
+def clashes() -> list[str]:
+    """A sentence for each name that several of the loaded files register."""
+    return [_clash(*key) for key, classes in _registered.items() if len(classes) > 1]
 
 
 def _import_dotted(kind: str, target: str) -> type:

@@ -20,6 +20,7 @@ from rlx.core.errors import describe
 from rlx.io.flat import as_text, flatten
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
+from rlx.io.selection import selected
 from rlx.io.sweep_folder import SweepFolder, open_folder
 from rlx.io.tracking import artifacts_uri, database_file, follow_move
 
@@ -106,6 +107,7 @@ class Record:
         self.client = store.client
         self.uri = store.uri
         self._offset = 0
+        self._patterns = folder.config()["tracking"].get("metrics", "*")
         with folder.lock("mlflow"):
             self.run = store.run_for(folder)
             self.id = self.run.info.run_id
@@ -135,7 +137,7 @@ class Record:
         )
 
     def _send_metrics(self, rows: list[dict[str, float]], started: int) -> None:
-        keys = {key: _key(key) for key in {key for row in rows for key in row} - {"step"}}
+        keys = {key: _key(key) for key in selected({key for row in rows for key in row}, self._patterns)}
         metrics = [
             Metric(keys[key], value, started + int(1000 * row["time/train_seconds"]), int(row["step"]))
             for row in rows
@@ -159,7 +161,17 @@ class Record:
             ):
                 self.client.log_metric(self.id, "eval_return_mean", score, step=step)
             self._send_policy()
+        self._send_videos()
         self.client.log_artifact(self.id, str(self.folder.summary_file))
+
+    def _send_videos(self) -> None:
+        if videos := sorted(self.folder.videos.glob("step-*.mp4")):
+            sent = {(each.path, each.file_size) for each in self.client.list_artifacts(self.id, "videos")}
+            for video in videos:
+                # A link in a stranger's run could name any file of this user's.
+                inside = video.resolve().is_relative_to(self.folder.path.resolve())
+                if inside and (f"videos/{video.name}", video.stat().st_size) not in sent:
+                    self.client.log_artifact(self.id, str(video), "videos")
 
     def update(self, abandoned: bool) -> bool:
         """Send what is new. `abandoned` says that no process is training. Gives whether the run is over."""

@@ -41,13 +41,17 @@ def is_rlx_checkout(folder: Path) -> bool:
     return (folder / "rlx" / "core" / "registry.py").exists()
 
 
+def use_own_plugins(folder: Path) -> None:
+    if not is_rlx_checkout(folder):
+        registry.add_folder(folder / "plugins")
+
+
 def use_folder(folder: Path) -> None:
     """Make the modules and plugins in `folder` importable."""
     # Last, so that a file called random.py breaks no library.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
-    if not is_rlx_checkout(folder):
-        registry.add_folder(folder / "plugins")
+    use_own_plugins(folder)
 
 
 def use_working_directory() -> None:

@@ -66,6 +66,9 @@ class RunFolder:
         self.log_file = path / "train.log"
         self.checkpoints = path / "checkpoints"
         self.code = path / "code"
+        self.videos = path / "videos"
+        self.events = path / "tensorboard"
+        self.profile = path / "profile"
         self._prune_request = path / ".locks" / "prune"
 
     @classmethod

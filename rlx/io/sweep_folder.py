@@ -32,16 +32,19 @@ class SweepFolder(RunFolder):
         sweep = cls(run.absolute().parent.parent)
         return sweep if run.absolute().parent.name == "runs" and sweep.summary_file.is_file() else None
 
+    def job_file(self, key: str) -> Path:
+        return self.jobs / f"{key}.json"
+
     def job_log(self, key: str) -> Path:
         return self.jobs / f"{key}.log"
 
     def job(self, key: str) -> dict[str, Any]:
         """The job's `config`, its `swept` values and its last `error`. It may have no run folder yet."""
-        return self._read(self.jobs / f"{key}.json", json.loads)
+        return self._read(self.job_file(key), json.loads)
 
     def write_job(self, key: str, job: dict[str, Any]) -> None:
         self.jobs.mkdir(exist_ok=True)
-        write_atomically(self.jobs / f"{key}.json", json.dumps(job).encode())
+        write_atomically(self.job_file(key), json.dumps(job).encode())
 
     def note_error(self, key: str, error: str | None) -> None:
         if (job := self.job(key))["error"] != error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from rlx.app.compare import analysis, entries, html, tables
 from rlx.app.display import console
 from rlx.core.errors import InputError
+from rlx.io.own_code import use_own_plugins
 from rlx.io.run_folder import write_atomically
 
 
@@ -17,6 +18,7 @@ def compare(
         # So that a forgotten file name cannot overwrite whatever argument comes next.
         if path and (path.suffix.lower() not in suffixes or not path.parent.is_dir()):
             raise InputError(f"{path} must end in {suffixes[0]}, and lie in a folder that exists.")
+    use_own_plugins(Path.cwd())  # For their defaults, and only if this user has run them before.
     runs, sweeps = entries.find(names)
     found = entries.read(runs, sweeps)
     chosen = {entry.settings["eval.metric"] for entry in found}

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlx.app.plan import Defaults
 from rlx.core.errors import InputError
+from rlx.core.spaces import MASK
 from rlx.io.flat import flatten
 from rlx.io.run_folder import RunFolder, runs_under
 from rlx.io.sweep_folder import SweepFolder, sweeps_under
@@ -22,26 +24,29 @@ class Entry:
     started: str
     means: dict[str, float]
     code: dict[str, str]
+    """The hashes of the user's files and of the dataset."""
     swept: dict[str, str]
+    masked: bool | None = None
+    """Whether the policy takes an action mask, if that is known."""
 
 
-def of_run(folder: RunFolder) -> Entry:
+def of_run(folder: RunFolder, defaults: Defaults) -> Entry:
     summary = folder.summary()
     status = summary["status"] if summary["status"] in ("finished", "failed", "pruned") else "unfinished"
     means = summary["eval_means"] if status == "finished" else {}
-    settings = flatten(folder.config())
-    return Entry(
-        folder, settings, status, summary["started"], means, summary["code"], summary.get("swept", {})
-    )
+    settings = flatten(defaults.added_to(folder.config()))
+    code = summary["code"] | ({settings["dataset"]: summary["dataset"]} if summary.get("dataset") else {})
+    masked = MASK in summary["spaces"]["observations"] if "spaces" in summary else None
+    return Entry(folder, settings, status, summary["started"], means, code, summary.get("swept", {}), masked)
 
 
-def of_job(sweep: SweepFolder, key: str) -> Entry:
+def of_job(sweep: SweepFolder, key: str, defaults: Defaults) -> Entry:
     folder = RunFolder(sweep.runs / key)
     if folder.summary_file.exists():
-        return of_run(folder)
+        return of_run(folder, defaults)
     job = sweep.job(key)
     status = "failed" if job["error"] else "pruned" if job.get("pruned") else "unfinished"
-    return Entry(folder, flatten(job["config"]), status, "", {}, {}, job["swept"])
+    return Entry(folder, flatten(defaults.added_to(job["config"])), status, "", {}, {}, job["swept"])
 
 
 def find(names: Sequence[str]) -> tuple[list[Path], list[SweepFolder]]:
@@ -60,10 +65,11 @@ def find(names: Sequence[str]) -> tuple[list[Path], list[SweepFolder]]:
 
 
 def read(runs: list[Path], sweeps: list[SweepFolder]) -> list[Entry]:
+    defaults = Defaults()
     unstarted = [
-        of_job(sweep, key)
+        of_job(sweep, key, defaults)
         for sweep in sweeps
         for key in sweep.job_keys()
         if not RunFolder(sweep.runs / key).summary_file.exists()
     ]
-    return [of_run(RunFolder(run)) for run in runs] + unstarted
+    return [of_run(RunFolder(run), defaults) for run in runs] + unstarted

@@ -11,26 +11,43 @@ Described = tuple[tuple[str, str], ...]
 """Settings in a form that can be a dict's key."""
 
 _TASK = ("env._target_", "env.id", "env.kwargs.", "env.max_episode_steps")
-_NEVER = ("seed", "name", "run_dir", "tracking.", "log_level", "log_every", "checkpoint.", "env.image_layout")
+_NEVER = (
+    "seed",
+    "name",
+    "run_dir",
+    "tracking.",
+    "log_level",
+    "log_every",
+    "checkpoint.",
+    "profile",
+    "env.image_layout",
+)
 # They leave a run's result much as it is, so they count only in a sweep that is about them.
 _IF_SWEPT = ("device", "threads", "compile", "env.workers", "env.timeout", "eval.num_envs")
+# What counts is whether it found a mask.
+_MASK = "env.action_mask"
 _PLUGINS = {f"{kind}._target_": kind for kind in KINDS}
 
 
 def describe(entries: Sequence[Entry]) -> list[tuple[Described, Described]]:
     """Each entry's task, and its group."""
     swept = {key for entry in entries for key in entry.swept} - {"seed"}
-    ignored = tuple(key for key in (*_NEVER, *_IF_SWEPT) if key not in swept or key == "name")
+    ignored = tuple(key for key in (*_NEVER, *_IF_SWEPT, _MASK) if key not in swept or key == "name")
     versions = defaultdict(set)
     for entry in entries:
         for file, digest in entry.code.items():
             versions[file].add(digest)
+    masked = {entry.settings["env.id"] for entry in entries if entry.masked}
     described = []
     for entry in entries:
         texts = {key: as_text(value) for key, value in entry.settings.items() if not key.startswith(ignored)}
         texts |= {
             f"code.{file}": digest[:8] for file, digest in entry.code.items() if len(versions[file]) > 1
         }
+        if entry.masked is False and entry.settings["env.id"] in masked:
+            texts[_MASK] = "null"
+        elif entry.settings["env.id"] in masked:
+            texts[_MASK] = as_text(entry.settings.get(_MASK))
         task = {key: texts.pop(key) for key in list(texts) if key.startswith(_TASK)}
         described.append((tuple(sorted(task.items())), tuple(sorted(texts.items()))))
     return described
@@ -62,7 +79,9 @@ def group_labels(members: dict[Described, list[Entry]]) -> dict[Described, str]:
         choices[group] = {kind: settings[key] for key, kind in _PLUGINS.items() if key in keys}
         if "agent" in choices[group]:  # Each agent has its usual memory.
             choices[group].pop("memory", None)
-        choices[group] |= {key: value for key, value in swept.items() if key in (*KINDS[1:], "experiment")}
+        choices[group] |= {
+            key: value for key, value in swept.items() if key in (*KINDS[1:], "callback", "experiment")
+        }
     families = defaultdict(list)
     for group, chosen in choices.items():
         families[tuple(chosen.items())].append(group)

@@ -16,7 +16,7 @@ from rlx.app import overrides
 from rlx.app.compare import analysis, entries, html, tables
 from rlx.app.compose import plain
 from rlx.app.display import Display, log
-from rlx.app.plan import checked
+from rlx.app.plan import Defaults, checked
 from rlx.app.sweep.board import Board
 from rlx.app.sweep.driver import Driver
 from rlx.app.sweep.jobs import MAX_JOBS, Composer, Job, short_hash
@@ -118,8 +118,9 @@ def _conclude(driver: Driver, search: "Search | None", display: Display) -> None
     shown = search.confirmed if search and search.confirmed else jobs
     folder.update_summary(importances=search.importances() if search else {})
     display.phase("Writing the report")
+    defaults = Defaults()
     result = analysis.compare(
-        [entries.of_job(folder, job.key) for job in shown], jobs[0].metric if jobs else "return"
+        [entries.of_job(folder, job.key, defaults) for job in shown], jobs[0].metric if jobs else "return"
     )
     html.write(result, folder.summary()["importances"], folder.report_file)
     display.clear()

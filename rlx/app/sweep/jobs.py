@@ -1,5 +1,7 @@
 """A sweep's jobs: composing each one's config, knowing it again, and following its progress."""
 
+import contextlib
+import functools
 import hashlib
 import itertools
 import json
@@ -18,14 +20,15 @@ from rlx.app import config_files
 from rlx.app.compose import SWEEP_KEYS, Composed, plain
 from rlx.app.plan import check
 from rlx.core.errors import InputError
-from rlx.io import own_code
+from rlx.io import datasets, own_code
+from rlx.io.flat import flatten
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
 from rlx.io.sweep_folder import SweepFolder
 
 MAX_JOBS = 10_000
 # These change how a run is recorded, and not what it learns.
-_NOT_IDENTITY = ("name", "run_dir", "tracking", "log_level", "log_every", "checkpoint")
+_NOT_IDENTITY = ("name", "run_dir", "tracking", "log_level", "log_every", "checkpoint", "profile")
 
 
 def short_hash(value: Any) -> str:
@@ -34,6 +37,15 @@ def short_hash(value: Any) -> str:
 
 def identity(config: dict[str, Any]) -> str:
     return short_hash({key: value for key, value in config.items() if key not in _NOT_IDENTITY})
+
+
+def _cut_to(value: Any, example: Any) -> Any:
+    """`value` without the keys that `example` lacks."""
+    if isinstance(value, dict) and isinstance(example, dict):
+        return {key: _cut_to(item, example[key]) for key, item in value.items() if key in example}
+    if isinstance(value, list) and isinstance(example, list) and len(value) == len(example):
+        return list(map(_cut_to, value, example))
+    return value
 
 
 @dataclass(eq=False)
@@ -106,7 +118,32 @@ class Composer:
         self.swept = {each.key_or_group: each for each in latest.values() if each.is_sweep_override()}
         self._hydra = {"hydra": plain(master.hydra, resolve=False)}
         self._latest: tuple[list[str], DictConfig] | None = None
+        self._fingerprint = functools.cache(datasets.fingerprint)
         HydraConfig.instance().set_config(master)
+
+    @functools.cached_property
+    def _stored_forms(self) -> list[dict[str, Any]]:
+        """A config for each set of keys that the jobs in the folder have."""
+        configs = (self.sweep.job(key)["config"] for key in self.sweep.job_keys())
+        return list({frozenset(flatten(config)): config for config in configs}.values())
+
+    def identities(self, config: dict[str, Any]) -> Iterator[str]:
+        """The config's identity, then those that it had in the releases that made the folder's jobs.
+
+        Those lacked some settings, so it had one only if it leaves all of these at their defaults.
+        """
+        yield (own := identity(config))
+        for stored in self._stored_forms:
+            earlier = _cut_to(config, stored)
+            if identity(earlier) != own:
+                with contextlib.suppress(InputError):
+                    if identity(check(earlier, quick=True).as_dict()) == own:
+                        yield identity(earlier)
+
+    def _same_sources(self, config: dict[str, Any], recorded: dict[str, Any]) -> bool:
+        """Whether the user's code and the dataset are those that a summary has `recorded`."""
+        dataset = config["dataset"] and self._fingerprint(config["dataset"])
+        return own_code.unchanged(recorded["code"]) and (dataset or None) == recorded.get("dataset")
 
     def grid(self) -> Iterator[dict[str, str]]:
         for override in self.swept.values():
@@ -160,10 +197,14 @@ class Composer:
             source = RunFolder.find(config["init_from"]).path
             if config["init_from"] == "latest":
                 raise InputError(f"`latest` changes as a sweep runs. Name the run, as in init_from={source}")
-        # A job is its config and the user's code: an earlier run of other code stays, beside this one.
-        for key in (identity(config) + (f"-{n}" if n > 1 else "") for n in itertools.count(1)):
+        if config["dataset"]:
+            datasets.find(config["dataset"])
+        stored = (name for name in self.identities(config) if self.sweep.job_file(name).exists())
+        name = next(stored, identity(config))
+        # A job is its config, the user's code and its dataset: a run of others stays, beside this one.
+        for key in (name + (f"-{n}" if n > 1 else "") for n in itertools.count(1)):
             folder = RunFolder(self.sweep.runs / key)
-            if not folder.summary_file.exists() or own_code.unchanged(folder.summary()["code"]):
+            if not folder.summary_file.exists() or self._same_sources(config, folder.summary()):
                 break
         swept = redact({key: value for key, value in values.items() if key not in hidden})
         job = Job(

@@ -19,7 +19,7 @@ from rlx.app import config_files
 from rlx.app.compare.statistics import iqm
 from rlx.app.display import log
 from rlx.app.sweep.driver import Driver
-from rlx.app.sweep.jobs import MAX_JOBS, Composer, Job, identity, short_hash, values_of
+from rlx.app.sweep.jobs import MAX_JOBS, Composer, Job, short_hash, values_of
 from rlx.core.errors import InputError
 from rlx.core.registry import KINDS
 from rlx.core.settings import Range, Settings, settings
@@ -145,7 +145,10 @@ class Search:
         file = self.composer.sweep.study_file
         # The sweep's own lock keeps others out, and Optuna's would outlast a kill.
         storage = JournalStorage(JournalFileBackend(str(file), _NoLock()))  # type: ignore[arg-type]
-        name = short_hash([identity(self.base.config), repr(self.space), self.config.seeds])
+        identities = self.composer.identities(self.base.config)
+        names = [short_hash([each, repr(self.space), self.config.seeds]) for each in identities]
+        stored = optuna.get_all_study_names(storage)
+        name = next((each for each in names if f"{each}-0" in stored), names[0])
         pruner = optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, n_warmup_steps=1)
         for number in itertools.count():
             self.study = optuna.create_study(

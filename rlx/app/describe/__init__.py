@@ -1,0 +1,1 @@
+"""`rlx describe`: a built run as tables or as a flowchart."""

@@ -1,0 +1,1 @@
+"""`rlx new`, and the plugins that it starts from."""

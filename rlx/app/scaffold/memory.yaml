@@ -1,0 +1,2 @@
+_target_: template_name
+capacity: 50000  # transitions

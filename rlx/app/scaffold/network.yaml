@@ -1,0 +1,2 @@
+_target_: template_name
+hidden: [64, 64]
