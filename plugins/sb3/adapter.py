@@ -209,6 +209,7 @@ class SB3Agent(SelfTaught):
     def adopt(self, model: Any, statistics: Mapping[str, Any], returns: Any) -> None:
         """Take over from a loaded model. `statistics` has its VecNormalize's running means, by leaf."""
         self.model.set_parameters(model.get_parameters())
+        self.sb3.set_training_mode(False)
         self.model.num_timesteps, self.model._n_updates = model.num_timesteps, model._n_updates
         if hasattr(self, "log_temperature"):
             self.get_buffer("log_temperature").copy_(model.log_ent_coef.detach())

@@ -34,7 +34,8 @@ class Statistics(nn.Module):
 
     def take(self, running: Any) -> None:
         for name in _MOMENTS:
-            self.get_buffer(name).copy_(torch.as_tensor(np.asarray(getattr(running, name))))
+            kept = self.get_buffer(name)
+            kept.copy_(torch.as_tensor(np.reshape(getattr(running, name), kept.shape)))
 
     def give(self, running: Any) -> None:
         for name in _MOMENTS:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlx.core import MASK, Arrays, InputError, Layout, Leaf
@@ -29,6 +30,12 @@ class Part:
         if self.image:
             sizes = dict(zip(layout, leaf.shape, strict=True))
             self.shape = (sizes.get("c", 1), sizes["h"], sizes["w"])
+        elif (
+            leaf.kind == "box"
+            and leaf.shape
+            and not is_image_space(spaces.Box(leaf.low, leaf.high, dtype=leaf.low.dtype.type))
+        ):
+            self.shape = leaf.shape  # For a features extractor of the user's own.
 
     def space(self) -> spaces.Space:
         if self.leaf.kind != "box":
