@@ -19,7 +19,13 @@ SHARED = (
     "network.hidden=[16,16]",
     "env.num_envs=1",
 )
-THEIRS = {"learning_rate": 0.01, "gamma": 0.9, "device": "cpu", "policy_kwargs": {"net_arch": [16, 16]}}
+
+
+def their(algorithm, env, policy=None, **settings):
+    policy = {"net_arch": [16, 16]} | (policy or {})
+    return algorithm(
+        "MlpPolicy", env, learning_rate=0.01, gamma=0.9, device="cpu", policy_kwargs=policy, **settings
+    )
 
 
 def fixed_batch(obs_width, continuous):
@@ -61,7 +67,8 @@ def compare(trainer, model, pairs, batch, their_update, losses):
     before = [ours.detach().clone() for ours, _ in pairs]
     for _ in range(UPDATES):
         trainer.learner.update.totals.zero_()
-        trainer.learner.step(batch)
+        for step in trainer.learner.steps:
+            step(batch)
         their_update()
         found = dict(
             zip(trainer.learner.update.metrics, trainer.learner.update.totals.tolist(), strict=False)
@@ -79,7 +86,7 @@ def test_ppo(env):
     continuous = env == "Pendulum-v1"
     batch = fixed_batch(3 if continuous else 4, continuous)
     batch["reward"] = batch["reward"][:, 0]
-    model = sb3.PPO("MlpPolicy", env, n_epochs=1, ent_coef=0.01, **THEIRS)
+    model = their(sb3.PPO, env, n_epochs=1, ent_coef=0.01)
     names = "obs", "action", "value_target", "log_prob", "advantage", "value_target"
     model.rollout_buffer.get = lambda size: [
         RolloutBufferSamples(*(torch.tensor(batch[name]) for name in names))
@@ -101,7 +108,7 @@ def test_ppo(env):
 
 def test_dqn():
     batch = fixed_batch(4, False)
-    model = sb3.DQN("MlpPolicy", "CartPole-v1", buffer_size=10, max_grad_norm=0.1, **THEIRS)
+    model = their(sb3.DQN, "CartPole-v1", buffer_size=10, max_grad_norm=0.1)
     model.replay_buffer.sample = lambda *args, **kwargs: replayed(batch)
     with built(
         "agent=dqn", "agent.double=false", "agent.n_step=1", "agent.max_grad_norm=0.1", *SHARED
@@ -112,7 +119,7 @@ def test_dqn():
 
 def test_sac():
     batch = fixed_batch(3, True)
-    model = sb3.SAC("MlpPolicy", "Pendulum-v1", buffer_size=10, tau=0.2, **THEIRS)
+    model = their(sb3.SAC, "Pendulum-v1", buffer_size=10, tau=0.2)
     model.replay_buffer.sample = lambda *args, **kwargs: replayed(batch)
     with built("agent=sac", "env.id=Pendulum-v1", "agent.tau=0.2", *SHARED) as trainer:
         agent = trainer.agent
@@ -123,9 +130,85 @@ def test_sac():
             pairs += [(last.weight[row : row + 1], layer.weight), (last.bias[row : row + 1], layer.bias)]
 
         def their_update():
-            for_next, for_now = trainer.learner.step.pools["normal"].view(2, ROWS, 1)
+            for_next, for_now = trainer.learner.steps[0].pools["normal"].view(2, ROWS, 1)
             with mock.patch("torch.distributions.normal._standard_normal", side_effect=[for_now, for_next]):
                 model.train(1)
 
         losses = {"critic": ("critic_loss", 1), "actor": ("actor_loss", 1), "temperature": ("ent_coef", 1)}
         compare(trainer, model, pairs, batch, their_update, losses)
+
+
+def test_a2c():
+    batch = fixed_batch(4, False)
+    batch["reward"] = batch["reward"][:, 0]
+    model = their(sb3.A2C, "CartPole-v1")
+    names = "obs", "action", "value_target", "log_prob", "advantage", "value_target"
+    samples = RolloutBufferSamples(*(torch.tensor(batch[name]) for name in names))
+    model.rollout_buffer.get = lambda batch_size: [samples]
+    plain = "agent.normalize_obs=false", "agent.normalize_reward=false", f"agent.rollout_steps={ROWS}"
+    with built("agent=a2c", *SHARED, *plain) as trainer:
+        agent, policy = trainer.agent, model.policy
+        pairs = paired(agent.actor, policy.mlp_extractor.policy_net, policy.action_net)
+        pairs += paired(agent.critic, policy.mlp_extractor.value_net, policy.value_net)
+        compare(
+            trainer,
+            model,
+            pairs,
+            batch,
+            model.train,
+            {"policy": ("policy_loss", 1), "value": ("value_loss", 1)},
+        )
+
+
+@pytest.mark.parametrize("name", ["td3", "ddpg"])
+def test_td3_and_ddpg(name):
+    batch = fixed_batch(3, True)
+    model = their(
+        getattr(sb3, name.upper()),
+        "Pendulum-v1",
+        buffer_size=10,
+        tau=0.2,
+    )
+    model.replay_buffer.sample = lambda *args, **kwargs: replayed(batch)
+    model.policy_delay = 1  # Here every step of ours is called each time.
+    with built(f"agent={name}", "env.id=Pendulum-v1", "agent.tau=0.2", *SHARED) as trainer:
+        agent = trainer.agent
+        pairs = paired(agent.critics, model.critic) + paired(agent.target_critics, model.critic_target)
+        pairs += paired(agent.actor, model.actor) + paired(agent.target_actor, model.actor_target)
+
+        def their_update():
+            unit = trainer.learner.steps[0].pools["normal"].view(ROWS, 1)
+            with mock.patch("torch.Tensor.normal_", lambda self, mean, std: unit * std):
+                model.train(1, ROWS)
+
+        compare(
+            trainer,
+            model,
+            pairs,
+            batch,
+            their_update,
+            {"critic": ("critic_loss", 1), "actor": ("actor_loss", 1)},
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs", "options"),
+    [
+        ("adam", torch.optim.Adam, {}),
+        ("adamw", torch.optim.AdamW, {}),
+        ("rmsprop", torch.optim.RMSprop, {"eps": 1e-5, "momentum": 0.5}),
+        ("sgd", torch.optim.SGD, {"momentum": 0.5}),
+    ],
+)
+def test_optimisers(name, theirs, options):
+    batch = fixed_batch(4, False)
+    policy = {
+        "optimizer_class": theirs,
+        "optimizer_kwargs": options | {"weight_decay": 0.3},
+    }
+    model = their(sb3.DQN, "CartPole-v1", buffer_size=10, policy=policy)
+    model.replay_buffer.sample = lambda *args, **kwargs: replayed(batch)
+    ours = f"agent.optimizer={name}", "agent.momentum=0.5", "agent.weight_decay=0.3"
+    with built("agent=dqn", "agent.double=false", "agent.n_step=1", *ours, *SHARED) as trainer:
+        pairs = paired(trainer.agent.q, model.q_net) + paired(trainer.agent.target_q, model.q_net_target)
+        compare(trainer, model, pairs, batch, lambda: model.train(1), {"q": ("loss", 1)})

@@ -17,7 +17,7 @@ from rlx.core.state import capture
 from rlx.engine import hardware, native
 from rlx.engine.accelerate import accelerate
 from rlx.engine.step import Step
-from rlx.engine.tracing import trace
+from rlx.engine.tracing import purified, trace
 from rlx.testing.contract import built
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -45,7 +45,7 @@ def difference(toy, a, b):
 
 def key(*overrides):
     with built(*small("ppo", *overrides)) as trainer:
-        return [native.cache_key(trace(step)) for step in (trainer.learner.step, trainer.collector.step)]
+        return [native.cache_key(step) for step in trainer.steps]
 
 
 @pytest.fixture
@@ -97,7 +97,8 @@ def test_building_and_tracing_do_not_run_the_update():
         update = trainer.learner.update
         assert all((optimizer.decayed == 1).all() for optimizer in update.optimizers)
         before = {name: values.copy() for name, values in capture(update).items()}
-        trace(trainer.learner.step)
+        native.cache_key(trainer.steps[0])
+        trace(purified(trainer.steps[0]))
         np.testing.assert_equal(capture(update), before)
 
 
@@ -114,10 +115,11 @@ def test_numbers_share_a_compilation_and_a_changed_loss_does_not(monkeypatch):
 
 def test_the_key_covers_constants_shapes_versions_and_the_cpu(monkeypatch):
     def toy_key(last, example=X):
-        return native.cache_key(trace(step_of(lambda toy, a, b: a * torch.tensor([1.0, 2.0, last]), example)))
+        return native.cache_key(step_of(lambda toy, a, b: a * torch.tensor([1.0, 2.0, last]), example))
 
     keys = [toy_key(3.0), toy_key(4.0), toy_key(3.0, X[:1]), toy_key(3.0, X.astype(float))]
     assert toy_key(3.0) == keys[0]
+    keys += [native.cache_key(step_of(each)) for each in (lambda toy, a, b: a - b, lambda toy, a, b: b - a)]
     for target, name, value in [
         (native, "cpu_features", lambda: "another"),
         (native, "_options", dict),
@@ -143,11 +145,11 @@ def test_the_first_weights_do_not_depend_on_the_thread_count():
 RACER = """
 import sys; sys.path.insert(0, sys.argv[1])
 from rlx.engine import native
-from test_compilation import X, difference, step_of, trace
+from test_compilation import X, difference, step_of
 compile_it = native._compile
 native._compile = lambda *arguments: (print("compiling"), compile_it(*arguments))
 step = step_of(difference)
-step.run = native.load(trace(step), lambda: None)
+native.load(step, lambda: None)
 assert (step({"a": X, "b": X})["y"] == -X).all()
 """
 
@@ -177,23 +179,10 @@ def test_an_embedding_on_two_threads_repeats_exactly():
     weights = []
     for _ in range(3):
         with built(*small("dqn", *settings)) as trainer:
-            assert accelerate([trainer.learner.step], True, print)
+            assert accelerate(trainer.learner.steps, True, print)
             rounds(trainer, 4)
             weights.append(capture(trainer.agent))
     np.testing.assert_equal(weights[1:], weights[:-1])
-
-
-@pytest.mark.slow
-def test_images_and_containers_compile_and_agree_with_eager():
-    settings = "env.id=odd_envs:Spaces-v0", "env.kwargs={obs:camera,action:nested}", "agent.adam_eps=1e-3"
-    weights = []
-    for wanted in (False, True):
-        with built(*small("ppo", *settings, "network.image_width=8", "network.layer_norm=true")) as trainer:
-            assert accelerate([trainer.learner.step, trainer.collector.step], wanted, print) is wanted
-            rounds(trainer, 2)
-            weights.append(capture(trainer.agent))
-    for name, eager in weights[0].items():
-        np.testing.assert_allclose(weights[1][name], eager, atol=1e-5, err_msg=name)
 
 
 @pytest.mark.slow

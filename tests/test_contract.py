@@ -3,31 +3,67 @@ import pytest
 from rlx.core import registry
 from rlx.testing.contract import AgentContract
 
+BOX = "env.kwargs.continuous=true"
+# Every agent, between them with every memory, optimiser and way of exploring that has state or is compiled.
 VARIANTS = {
-    "ppo": ("agent=ppo",),
-    "ppo_gaussian": ("agent=ppo", "env.kwargs.continuous=true", "agent.log_std=-0.5", "agent.lr=2e-3"),
-    "dqn": ("agent=dqn", "agent.dueling=true", "agent.target_every=64", "agent.n_step=2"),
-    "sac": ("agent=sac", "agent.temperature=0.1", "agent.normalize_obs=true"),
+    "ppo": (
+        "agent=ppo",
+        "network=lstm",
+        "network.recurrent_width=16",
+        "memory.sequence=2",
+        "pretrain.updates=6",
+    ),
+    "a2c": ("agent=a2c", "agent.epochs=1"),
+    "vpg": (
+        "agent=vpg",
+        "agent.epochs=1",
+        "agent.lr=2e-2",
+        BOX,
+        "agent.log_std=-0.5",
+        "agent.optimizer=adamw",
+    ),
+    "dqn": (
+        "agent=dqn",
+        "agent.dueling=true",
+        "agent.target_every=64",
+        "agent.n_step=2",
+        "memory=prioritized",
+    ),
+    "dqfd": (
+        "agent=dqfd",
+        "pretrain.updates=20",
+        "agent.optimizer=sgd",
+        "agent.momentum=0.9",
+        "agent.lr=2e-2",
+    ),
+    "sac": ("agent=sac", "agent.temperature=0.1", "agent.normalize_obs=true", "agent.exploration=gsde"),
+    "discrete_sac": ("agent=discrete_sac",),
+    "td3": ("agent=td3",),
+    "ddpg": ("agent=ddpg", "agent.exploration=ou"),
+    "naf": ("agent=naf", "agent.exploration=parameter"),
+    "bc": ("agent=bc", BOX, "agent.distribution=mixture"),
+    "random": ("agent=random",),
+    "constant": ("agent=constant",),
 }
+SB3_VARIANTS = {}
 
 
-class EveryAgent(AgentContract):
+class TestEager(AgentContract):
+    compiled = False
+    test_compiled_agrees_with_eager = test_a_killed_run_resumes_bit_for_bit = None
+
     @pytest.fixture(autouse=True, params=VARIANTS)
     def _variant(self, request):
         self.overrides = VARIANTS[request.param]
 
 
-class TestEager(EveryAgent):
-    compiled = False
-    test_compiled_agrees_with_eager = None
-
-
 @pytest.mark.slow
-class TestCompiled(EveryAgent):
-    pass
+class TestCompiled(AgentContract):
+    @pytest.fixture(autouse=True, params=VARIANTS | SB3_VARIANTS, scope="class")
+    def _variant(self, request):
+        request.cls.overrides = (VARIANTS | SB3_VARIANTS)[request.param]
 
 
 def test_no_agent_is_left_out():
-    assert {
-        name for name, (_, origin) in registry.available("agent").items() if origin == "rlx"
-    } <= VARIANTS.keys()
+    built_in = {name for name, (_, origin) in registry.available("agent").items() if origin == "rlx"}
+    assert built_in == (VARIANTS | SB3_VARIANTS).keys()

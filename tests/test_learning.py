@@ -87,6 +87,21 @@ def test_exploration_follows_epsilon_and_the_warm_up(epsilon, warmup, share):
         assert trainer.collector.collect(lambda: False)["action"].mean() == pytest.approx(share, abs=0.04)
 
 
+def test_a_delayed_objective_and_the_targets_wait_their_turn():
+    settings = "agent=td3", "env.id=Pendulum-v1", "agent.policy_delay=3", "agent.updates=1"
+    with built(*small("sac", *settings)) as trainer:
+        agent, changes = trainer.agent, []
+        watched = [
+            part[1].weight for part in (agent.critics.twins[0], agent.actor, agent.target_critics.twins[0])
+        ]
+        for _ in range(4):
+            before = [weights.clone() for weights in watched]
+            rounds(trainer, 1)
+            changes.append([not torch.equal(*pair) for pair in zip(watched, before, strict=True)])
+            assert ("loss/actor" in trainer.learner.drain_metrics()) == changes[-1][1]
+        assert changes == [[True, False, False]] * 2 + [[True] * 3, [True, False, False]]
+
+
 def test_a_blown_up_loss_is_named():
     settings = "env.id=odd_envs:Faulty-v0", "env.kwargs.fault=huge", "agent.normalize_reward=false"
     with built(*small("ppo", *settings)) as trainer, pytest.raises(RunError, match=r"step 48: .*loss/value"):
@@ -107,12 +122,12 @@ def test_bf16_changes_the_update_only_a_little():
 @pytest.mark.parametrize(
     ("agent", "overrides", "message"),
     [
-        ("sac", [], "needs Box actions. Agents that can: dqn, ppo"),
-        ("dqn", ["env.id=Pendulum-v1"], "one Discrete action. Agents that can: ppo, sac"),
+        ("sac", [], "needs Box actions. Agents that can: .*dqn, ppo"),
+        ("dqn", ["env.id=Pendulum-v1"], "MultiBinary actions. Agents that can: .*ppo, random, sac"),
         (
             "sac",
             ["env.id=odd_envs:Spaces-v0", "env.kwargs.action=unbounded"],
-            r"finite bounds.*Box\(-1, 1.*: ppo",
+            r"finite bounds.*Box\(-1, 1.*: a2c, .*ppo",
         ),
         ("ppo", ["memory=replay"], "does not suit this agent.*Use: rollout"),
         ("ppo", ["network=cnn"], "needs an image"),

@@ -11,8 +11,10 @@ from rlx.engine.rewrites import quick_tanh
 from rlx.nn.normalizers import Normalizer, RewardScaler
 from rlx.ops import (
     Bernoulli,
+    Beta,
     Categorical,
     Gaussian,
+    Mixture,
     Noise,
     Product,
     SquashedGaussian,
@@ -131,8 +133,52 @@ def test_reward_scaling_agrees_with_a_step_by_step_running_return():
     close(scaler(T([3.0])), 3 / np.sqrt(spread.var), rtol=1e-5)
 
 
-def test_a_schedule_falls_and_then_holds():
-    close([Schedule(to=0.2, over=0.5).value(1.0, share) for share in (0, 0.25, 0.5, 1.2)], [1, 0.6, 0.2, 0.2])
+@pytest.mark.parametrize(
+    ("schedule", "values"),
+    [
+        ({"to": 0.2, "over": 0.5}, [1, 0.6, 0.2, 0.2, 0.2]),
+        ({"to": 0.2, "after": 0.25, "over": 0.5}, [1, 1, 0.6, 0.2, 0.2]),
+        ({"to": 0.0, "shape": "polynomial"}, [1, 0.5625, 0.25, 0.0625, 0]),
+        ({"to": 1e-4, "shape": "exponential"}, [1, 0.1, 0.01, 0.001, 1e-4]),
+        ({"shape": "constant"}, [1] * 5),
+        ({"points": ((0.0, 0.0), (0.5, 4.0), (1.0, 2.0))}, [0, 2, 4, 3, 2]),
+        ({"points": ((0.5, 0.1), (0.7, 0.01)), "shape": "constant"}, [1, 1, 0.1, 0.01, 0.01]),
+    ],
+)
+def test_schedules(schedule, values):
+    close([Schedule(**schedule).value(1.0, share) for share in (0, 0.25, 0.5, 0.75, 1.2)], values)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(1.0, 1.0), (1.3, 6.0), (40.0, 2.0)])
+def test_the_beta_agrees_with_scipy(alpha, beta):
+    ours, theirs = (
+        Beta(torch.full((4000, 1), alpha), torch.full((4000, 1), beta)),
+        stats.beta(alpha, beta, -1, 2),
+    )
+    action = ours.sample(noise())
+    assert stats.kstest(action[:, 0], theirs.cdf).pvalue > 0.01
+    close(ours.log_prob(action), theirs.logpdf(action[:, 0]), atol=2e-3)
+    close([ours.entropy()[0], ours.mode()[0, 0]], [theirs.entropy(), theirs.mean()], atol=1e-4)
+
+
+def test_the_mixture_agrees_with_scipy():
+    ours = Mixture(
+        T([[0.3, 0.7]]).log().expand(4000, 2),
+        T([[[-5.0], [2.0]]]).expand(4000, 2, 1),
+        T([[0.5], [1.0]]).log(),
+    )
+    theirs = stats.Mixture([stats.Normal(mu=-5, sigma=0.5), stats.Normal(mu=2, sigma=1)], weights=[0.3, 0.7])
+    action = ours.sample(noise())
+    assert stats.kstest(action[:, 0], theirs.cdf).pvalue > 0.01
+    close(ours.log_prob(action), theirs.logpdf(action[:, 0].double().numpy()), atol=1e-4)
+    close([ours.entropy()[0], ours.mode()[0, 0]], [theirs.entropy(), 2], atol=1e-3)
+
+
+def test_a_squashed_actions_density_and_entropy_agree_with_its_samples():
+    squashed = SquashedGaussian(torch.full((20_000, 1), 0.3), T(-0.5))
+    action, log_prob = squashed.sample_with_log_prob(noise())
+    close(squashed.log_prob(action), log_prob, atol=1e-3)
+    close(squashed.entropy()[0], -log_prob.mean(), atol=0.02)
 
 
 def test_the_compiled_tanh_is_accurate():

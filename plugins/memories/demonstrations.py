@@ -61,7 +61,9 @@ class Demonstrations(Memory):
             for memory, sequences in self._parts:
                 part = memory.draw(min(together, count - done), sequences)
                 drawn.append(part | {"demonstrated": np.full(part["steps"].shape, memory is self.shown)})
-            yield from as_batches({name: np.concatenate([part[name] for part in drawn], 2) for name in part})
+            yield from as_batches(
+                {name: np.concatenate([each[name] for each in drawn], 2) for name in drawn[0]}
+            )
 
     def prioritize(self, errors: np.ndarray) -> None:
         by_time = errors.reshape(self.shown.length, -1)
