@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from rlx.plugins.envs import goals
-from rlx.plugins.envs.making import Facts, GymnasiumConfig, Maker
+from rlx.plugins.envs.making import Facts, GymnasiumConfig, finish, make
 
 from rlx.core import Arrays, EnvStep, capture
 
@@ -52,14 +52,17 @@ class _Episode:
 
 class Copies:
     def __init__(self, config: GymnasiumConfig, count: int) -> None:
-        maker = Maker(config)
-        self.envs = [maker.make() for _ in range(count)]
-        first = self.envs[0]
-        self._facts = maker.facts(first)
-        self.observations, self.actions = self._facts.observations, self._facts.actions
+        envs = [make(config) for _ in range(count)]
         # An env can carry state from one episode to the next by having these two methods.
-        self._carries = all(hasattr(first.unwrapped, name) for name in ("state_dict", "load_state_dict"))
-        self._first_carried = [self._carried(env) for env in self.envs]
+        self._carries = all(hasattr(envs[0].unwrapped, name) for name in ("state_dict", "load_state_dict"))
+        self._first_carried = [self._carried(env) for env in envs]
+        try:
+            self.envs, self._facts = finish(envs, config)
+        except BaseException:
+            for env in envs:
+                env.close()
+            raise
+        self.observations, self.actions = self._facts.observations, self._facts.actions
         self._episodes = [_Episode(0, None)] * count
         self._returns = np.zeros(count)
         self._latest: list[Any] = [None] * count

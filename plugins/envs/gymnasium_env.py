@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,8 @@ class Gymnasium(Env):
     def filmed(cls, config: GymnasiumConfig) -> GymnasiumConfig:
         for variable in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
             os.environ.setdefault(variable, "dummy")
+        if sys.platform == "linux" and "DISPLAY" not in os.environ:
+            os.environ.setdefault("MUJOCO_GL", "egl")
         config = dataclasses.replace(config, kwargs=config.kwargs | {"render_mode": "rgb_array"})
         # Tried now, so that an env that cannot draw is refused before any episode is played.
         try:

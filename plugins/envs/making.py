@@ -1,6 +1,5 @@
-"""One copy of a Gymnasium env, with all that its config puts around it."""
+"""Making a Gymnasium env, with all that its config puts around it."""
 
-import contextlib
 import importlib
 import math
 from collections.abc import Iterator
@@ -119,7 +118,7 @@ def _bare(config: GymnasiumConfig) -> gym.Env:
     extras.load(name)
     arguments = {"max_episode_steps": config.max_episode_steps, "disable_env_checker": True} | config.kwargs
     try:
-        return gym.make(name, **arguments)
+        return extras.adapt(gym.make(name, **arguments))
     except Exception as error:
         cause = str(error) if isinstance(error, gym.error.Error) else describe(error)
         if isinstance(error, gym.error.NameNotFound) and ":" not in name:
@@ -127,7 +126,9 @@ def _bare(config: GymnasiumConfig) -> gym.Env:
         raise InputError(f"env.id={name} cannot be made. {cause}") from error
 
 
-def _wrap(env: gym.Env, config: GymnasiumConfig) -> gym.Env:
+def make(config: GymnasiumConfig) -> gym.Env:
+    """One copy, in the user's wrappers."""
+    env = _bare(config)
     for entry in config.wrappers:
         cls, (name, arguments) = wrapper_class(entry), name_and_argument(entry, "env.wrappers")
         if not isinstance(arguments, dict | None):
@@ -157,40 +158,29 @@ def _stacked(env: gym.Env) -> dict[str, int]:
     return {}
 
 
-class Maker:
-    def __init__(self, config: GymnasiumConfig) -> None:
-        self.config = config
-        self.mask = None
-        if config.action_mask is not None:
-            # On a copy of its own, so that looking changes nothing in those that are used.
-            with contextlib.closing(_bare(config)) as env:
-                self.mask = masks.find(_wrap(env, config), config.action_mask, config.id)
-        self._root = "" if self.mask else "obs"
+def _facts(env: gym.Env, root: str, repeat: int) -> Facts:
+    observations, stacked = Layout(env.observation_space, root), _stacked(env)
+    limit = env.spec.max_episode_steps if env.spec else None
+    changed = env.changed if isinstance(env, Preprocess) else set()
+    # compute_reward knows only the env's own goals, and the reward of one of its own steps.
+    has_goals = (
+        env.has_wrapper_attr("compute_reward")
+        and ({leaf.name for leaf in observations} - changed - stacked.keys()).issuperset(GOALS)
+        and not any(isinstance(layer, _Repeat | gym.RewardWrapper) for layer in _layers(env))
+    )
+    actions = Layout(env.action_space, "action")
+    return Facts(observations, actions, limit and math.ceil(limit / repeat), stacked, has_goals)
 
-    def make(self) -> gym.Env:
-        config = self.config
-        env = _wrap(_bare(config), config)
-        if self.mask:
-            env = masks.Masked(env, self.mask)
-        if config.action_repeat > 1:
-            env = _Repeat(env, config.action_repeat)
-        if config.preprocess:
-            env = Preprocess(env, config.preprocess, self._root, _stacked(env))
-        return env
 
-    def facts(self, env: gym.Env) -> Facts:
-        observations = Layout(env.observation_space, self._root)
-        limit = env.spec.max_episode_steps if env.spec else None
-        if limit and not self.mask:  # A mask may end a repeat early.
-            limit = math.ceil(limit / self.config.action_repeat)
-        untouched = {leaf.name for leaf in observations} - (
-            env.changed if isinstance(env, Preprocess) else set()
-        )
-        stacked = _stacked(env)
-        # compute_reward knows only the env's own goals, and the reward of one of its own steps.
-        has_goals = (
-            env.has_wrapper_attr("compute_reward")
-            and (untouched - stacked.keys()).issuperset(GOALS)
-            and not any(isinstance(layer, _Repeat | gym.RewardWrapper) for layer in _layers(env))
-        )
-        return Facts(observations, Layout(env.action_space, "action"), limit, stacked, has_goals)
+def finish(envs: list[gym.Env], config: GymnasiumConfig) -> tuple[list[gym.Env], Facts]:
+    """Add the mask, the repeat and the preprocessing. Looking for a mask may reset the first copy."""
+    place = masks.find(envs[0], config.action_mask, config.id) if config.action_mask else None
+    root = "" if place else "obs"
+    if place:
+        envs = [masks.Masked(env, place) for env in envs]
+    if config.action_repeat > 1:
+        envs = [_Repeat(env, config.action_repeat) for env in envs]
+    if config.preprocess:
+        envs = [Preprocess(env, config.preprocess, root, _stacked(env)) for env in envs]
+    # A mask may cut every repeat short, so the time limit stays as it is.
+    return envs, _facts(envs[0], root, 1 if place else config.action_repeat)
