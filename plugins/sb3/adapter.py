@@ -135,9 +135,12 @@ class SB3Agent(SelfTaught):
     def begin(self, lesson: Lesson) -> None:
         config, rows = self.config, self.config.rollout_steps * lesson.num_envs
         check_memory(lesson.memory, config.replays)
-        if "batch_size" not in config.names and config.batch_size < rows:
-            raise InputError(f"SB3's A2C learns from the whole rollout at once. Set agent.batch_size={rows}.")
         sizes = {"buffer_size": self._capacity(lesson)} if config.replays else {}
+        batch_size = config.plan(rows)[0]
+        if "batch_size" in config.names:
+            sizes["batch_size"] = batch_size
+        elif batch_size < rows:
+            raise InputError("SB3's A2C learns from the whole rollout at once. Set agent.batch_size=all.")
         self.model = model = self._build(lambda *_, **__: self.sb3, lesson, device=lesson.device, **sizes)
         if hasattr(self, "log_temperature"):
             model.log_ent_coef.data = self.log_temperature

@@ -1,5 +1,6 @@
 """From rlx's settings to the arguments of an SB3 algorithm and its policy."""
 
+import functools
 import importlib
 import inspect
 import math
@@ -20,6 +21,7 @@ from rlx.core import InputError, describe, suggest
 _ACTIVATIONS = {name.lower(): cls for name in nn.modules.activation.__all__ if (cls := getattr(nn, name))} | {
     "swish": nn.SiLU,
     "leaky_relu": nn.LeakyReLU,
+    "linear": nn.Identity,
 }
 _OPTIMIZERS = {name.lower(): cls for name, cls in vars(torch.optim).items() if isinstance(cls, type)} | {
     "rmsproptflike": RMSpropTFLike
@@ -37,7 +39,7 @@ _SET_BY = {
     "action_noise": "agent.exploration",
     "sde_sample_freq": "agent.noise_every",
     "use_rms_prop": "agent.optimizer",
-    "rms_prop_eps": "agent.adam_eps",
+    "rms_prop_eps": "agent.rmsprop_eps",
     "ent_coef": "agent.temperature",
     "exploration_fraction": "agent.schedules.epsilon.over",
     "exploration_final_eps": "agent.schedules.epsilon.to",
@@ -76,7 +78,10 @@ def _check_known(group: str, given: dict[str, Any], cls: type, set_by: dict[str,
 def _optimizer(config: Any) -> dict[str, Any]:
     given = config.policy_kwargs
     cls = _named("optimizer", given.get("optimizer_class", config.optimizer), _OPTIMIZERS)
-    ours = {"eps": config.adam_eps, "betas": (config.adam_beta1, config.adam_beta2)}
+    rms = cls in (torch.optim.RMSprop, RMSpropTFLike)
+    ours = {"eps": config.rmsprop_eps if rms else config.adam_eps, "alpha": config.rmsprop_decay}
+    ours |= {"betas": (config.adam_beta1, config.adam_beta2)}
+    ours |= {"momentum": config.momentum, "weight_decay": config.weight_decay}
     taken = {name: value for name, value in ours.items() if name in inspect.signature(cls).parameters}
     return {"optimizer_class": cls, "optimizer_kwargs": taken | (given.get("optimizer_kwargs") or {})}
 
@@ -117,6 +122,8 @@ def policy_arguments(algorithm: Any, config: Any, network: Any, shapes: Spaces) 
         critic = "qf" if config.replays else "vf"
         given = given | {"net_arch": dict.fromkeys(("pi", critic), arguments["net_arch"]) | given["net_arch"]}
     activation = _named("activation", given.get("activation_fn", wanted.activation), _ACTIVATIONS)
+    if activation is nn.LeakyReLU:
+        activation = functools.partial(activation, wanted.slope)
     return name, arguments | given | {"activation_fn": activation} | _optimizer(config)
 
 
@@ -135,7 +142,8 @@ def algorithm_arguments(algorithm: Any, config: Any, shapes: Spaces) -> dict[str
     if config.exploration == "gsde":
         arguments |= {"use_sde": True, "sde_sample_freq": config.noise_every or -1}
     elif config.exploration in NOISES:
-        kind = OrnsteinUhlenbeckActionNoise if config.exploration == "ou" else NormalActionNoise
+        drifting = functools.partial(OrnsteinUhlenbeckActionNoise, theta=config.noise_theta)
+        kind: Any = drifting if config.exploration == "ou" else NormalActionNoise
         zeros = np.zeros(shapes.action.shape)
         arguments["action_noise"] = kind(zeros, zeros + config.noise)
     return arguments | config.kwargs

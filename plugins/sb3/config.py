@@ -26,7 +26,8 @@ from rlx.core import (
 AUTO = "auto"
 NOISES = ("gaussian", "ou")
 _BY_ADAPTER = ("normalize_obs", "normalize_reward", "vecnormalize", "clip_reward", "schedules", "exploration")
-_BY_POLICY = ("optimizer", "adam_beta1", "adam_beta2", "adam_eps", "kwargs", "policy_kwargs")
+_BY_POLICY = ["optimizer", "adam_beta1", "adam_beta2", "adam_eps", "rmsprop_decay", "rmsprop_eps", "momentum"]
+_BY_POLICY += ["weight_decay", "kwargs", "policy_kwargs"]
 _OFF_POLICY = {
     "lr": "learning_rate",
     "gamma": "gamma",
@@ -44,7 +45,7 @@ _SCHEDULED += ["target_noise", "target_noise_clip", "target_kl", "clip_reward"]
 
 
 def unhonoured(config: Any, honoured: Collection[str]) -> list[str]:
-    """The other settings of `config` that are not at their defaults, whichever version of rlx added them."""
+    """The other settings of `config` that are not at their defaults."""
 
     def default(each: dataclasses.Field) -> Any:
         return each.default if each.default_factory is dataclasses.MISSING else each.default_factory()
@@ -72,11 +73,8 @@ class SB3Config(AgentConfig):
     """The algorithm's other settings."""
     explorations: ClassVar[tuple[str, ...]] = ("own",)
 
-    optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = "adam"
-    exploration: Literal["own", "epsilon", "gaussian", "ou", "gsde", "parameter"] = "own"
-    noise: NonNegative = 0.1
-    noise_every: Count | None = None
-    clip_reward: Positive | None = None
+    noise_every: Count | None = None  # type: ignore[assignment]
+    """By default, gSDE draws once for each rollout."""
     vecnormalize: VecNormalizeConfig = field(default_factory=VecNormalizeConfig)
     kwargs: dict[str, Any] = field(default_factory=dict)
     policy_kwargs: dict[str, Any] = field(default_factory=dict)
@@ -88,6 +86,7 @@ class SB3Config(AgentConfig):
             raise ValueError(f"SB3 has no exploration={self.exploration} for this agent. Use: {able}.")
         honoured = {*self.names, *self.derived, *_BY_ADAPTER, *_BY_POLICY}
         honoured |= {"noise"} if self.exploration in NOISES else set()
+        honoured |= {"noise_theta"} if self.exploration == "ou" else set()
         honoured |= {"noise_every"} if self.exploration == "gsde" else set()
         if wrong := unhonoured(self, honoured):
             raise ValueError(
@@ -104,6 +103,7 @@ class SB3Config(AgentConfig):
 class OnPolicy(SB3Config, OnPolicyConfig):
     explorations: ClassVar[tuple[str, ...]] = ("own", "gsde")
 
+    batch_size: Literal["all"] | Count  # type: ignore[assignment]
     gae_lambda: Fraction
     normalize_advantage: bool
 
@@ -203,7 +203,7 @@ def check_network(network: Any) -> None:
             "with agent.policy_kwargs for more."
         )
     config = network.config
-    known = ("hidden", "activation", "init", "image_width", "embed_above", "embedding_width")
+    known = ("hidden", "activation", "slope", "init", "image_width", "embed_above", "embedding_width")
     fixed = {"layer_norm": False, "convs": AUTO}
     wrong = unhonoured(config, [*known, *fixed])
     wrong += [name for name, value in fixed.items() if getattr(config, name, value) != value]

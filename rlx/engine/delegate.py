@@ -155,8 +155,8 @@ def make_trainer(
     device: torch.device,
     dataset: Arrays | None = None,
 ) -> Trainer:
-    if dataset is not None:
-        raise InputError("This agent learns only from what it collects. Drop the dataset, or use rlx's own.")
+    if dataset is not None or config.pretrain.updates:
+        raise InputError("This agent learns only from what it collects. Drop dataset and pretrain.updates.")
     drawing, seeding = np.random.default_rng(config.seed).spawn(2)
     agent.to(device)
     GlobalRandom.seed(config.seed)

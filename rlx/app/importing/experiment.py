@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 _NATIVE = ALGORITHMS[:6]
 # What SB3 does, where it has no setting and rlx's own agent has.
-_AS_IN_SB3 = {"double": False, "dueling": False, "max_grad_norm": None, "target_every": None}
+_AS_IN_SB3 = {"double": False, "dueling": False, "max_grad_norm": None}
+_POLICY_KWARGS = {"log_std_init": "log_std", "n_critics": "critics"}
 
 
 def composed(translation: Translation, arguments: Sequence[str] = ()) -> Composed:
@@ -56,24 +57,22 @@ def _make_native(translation: Translation) -> None:
         theirs |= {"exploration": "gaussian", "noise": 0.0}
     else:
         theirs.pop("exploration", None)
-    if algo == "a2c":
-        del theirs["batch_size"]
     for name, schedule in theirs.pop("schedules").items():
         for end, value in schedule.items():
             values.setdefault(f"agent.schedules.{name}.{end}", value)
     for name, value in theirs.items():
         if name != "_target_" and native.get(name, value) != value:
             values.setdefault(f"agent.{name}", value)
-    if "log_std" in native and values.get("agent.exploration") != "gsde":
-        values["agent.log_std"] = values.pop("agent.policy_kwargs.log_std_init", 0.0)
-    if "agent.policy_kwargs.features_extractor_kwargs" in values:
-        extractor = values["agent.policy_kwargs.features_extractor_kwargs"]
-        if "agent.policy_kwargs.features_extractor_class" not in values and list(extractor) == [
-            "features_dim"
-        ]:
-            values["network.image_width"] = values.pop("agent.policy_kwargs.features_extractor_kwargs")[
-                "features_dim"
-            ]
+    for old, new in _POLICY_KWARGS.items():
+        if f"agent.policy_kwargs.{old}" in values and new in native:
+            values[f"agent.{new}"] = values.pop(f"agent.policy_kwargs.{old}")
+    if values.get("agent.exploration") == "gsde":
+        values.setdefault("agent.noise_every", values.get("agent.rollout_steps", theirs["rollout_steps"]))
+    elif values.get("agent.exploration") == "ou":
+        # The same process: a step is 0.01 of its time in SB3, and 1 in rlx.
+        values["agent.noise_theta"] = 0.0015
+        for key in values.keys() & {"agent.noise", "agent.schedules.noise.to"}:
+            values[key] = round(values[key] / 10, 12)
     for key in [key for key in values if key.startswith("agent.") and key.split(".")[1] not in native]:
         name = key.removeprefix("agent.").removeprefix("kwargs.")
         translation.lost[f"{name}={values.pop(key)}"] = f"agent={algo} has no such setting; --sb3 keeps it"

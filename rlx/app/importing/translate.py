@@ -25,7 +25,7 @@ _ATARI = {
     "action_repeat_probability": "sticky_actions",
 }
 _RENAMED = {"n_timesteps": "steps", "n_envs": "env.num_envs", "env_kwargs": "env.kwargs"}
-_RENAMED |= {"buffer_size": "memory.capacity", "rms_prop_eps": "agent.adam_eps"}
+_RENAMED |= {"buffer_size": "memory.capacity", "rms_prop_eps": "agent.rmsprop_eps"}
 _OURS = ("seed", "device", "verbose", "tensorboard_log", "replay_buffer_class", "rollout_buffer_class")
 
 
@@ -184,14 +184,18 @@ class Translation:
             self.values["agent.optimizer"] = "adam"
         if given.get("optimizer_class", "").lower() in ("adam", "adamw", "rmsprop", "sgd"):
             self.values["agent.optimizer"] = given.pop("optimizer_class").lower()
+        kind = self.values.get("agent.optimizer", self.defaults["agent"].get("optimizer", "adam"))
+        rms = "rmsprop" in given.get("optimizer_class", kind).lower()
+        ours = {"eps": "rmsprop_eps" if rms else "adam_eps", "alpha": "rmsprop_decay"}
+        ours |= {"momentum": "momentum", "weight_decay": "weight_decay"}
+        if kind == "adamw":
+            self.values["agent.weight_decay"] = 0.01  # As in torch.
         for name, value in (given.pop("optimizer_kwargs", None) or {}).items():
-            if name == "eps":
-                self.values["agent.adam_eps"] = value
+            if name in ours:
+                self.values[f"agent.{ours[name]}"] = value
             elif name == "betas":
                 self.values["agent.adam_beta1"], self.values["agent.adam_beta2"] = value
-            elif (
-                (name, value) != ("alpha", 0.99) and not (name == "weight_decay" and value == 0)
-            ) or self.values.get("agent.optimizer") == "adamw":
+            else:
                 given[f"optimizer_kwargs.{name}"] = value
 
     def _exploration(self) -> None:

@@ -1,0 +1,29 @@
+# @package _global_
+# Stable-Baselines3's DDPG on Pendulum-v1, tuned to be quick.
+defaults:
+  - override /agent: sb3_ddpg
+
+steps: 40000
+stop:
+  return: -175
+env:
+  id: Pendulum-v1
+  num_envs: 8
+agent:
+  lr: 3e-3
+  gamma: 0.98
+  rollout_steps: 4
+  updates: 12
+  batch_size: 128
+  warmup: 1000
+  tau: 0.02
+  n_step: 3
+  exploration: gaussian
+  noise: 0.2
+network:
+  hidden: [64, 64]
+eval:
+  every: 1000
+  episodes: 50
+  final_episodes: 100
+  num_envs: 50
