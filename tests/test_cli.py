@@ -16,7 +16,7 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "rlx", "--help"], capture_output=True, text=True
     )
-    assert all(name in done.stdout for name in ("train", "resume", "eval", "export", "list", "ui"))
+    assert all(name in done.stdout for name in ("train", "eval", "record", "import", "describe", "new", "ui"))
     assert not {line.split()[-1] for line in done.stderr.splitlines()} & {
         "torch",
         "numpy",

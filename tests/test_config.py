@@ -107,7 +107,7 @@ def test_peeking_finds_each_plugins_real_settings(kind):
             assert list(peek.config_class(name).__dataclass_fields__) == list(cls.Config.__dataclass_fields__)
 
 
-@pytest.mark.parametrize("group", [*registry.KINDS, "experiment"])
+@pytest.mark.parametrize("group", [*registry.EVERY_KIND, "experiment"])
 def test_every_built_in_file_is_valid(group):
     config_files.use(None)
     names = config_files.options(group)

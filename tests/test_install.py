@@ -51,20 +51,23 @@ def install(source, tmp_path):
     return place / "bin" / "rlx"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_rlx_solves_cartpole_in_an_empty_folder(source, tmp_path):
+@pytest.mark.parametrize(("source", "agent", "score"), [("wheel", "mine", 475), ("git", "ppo", 495)])
+def test_an_installed_rlx_solves_cartpole_in_an_empty_folder(source, agent, score, tmp_path):
     rlx, empty = install(source, tmp_path), tmp_path / "empty"
     empty.mkdir()
-    run(rlx, "train", cwd=empty, env={key: value for key, value in os.environ.items() if key != "PYTHONPATH"})
-    [folder] = Path(empty, "outputs/CartPole-v1/ppo").iterdir()
+    there = {"cwd": empty, "env": {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}}
+    if agent == "mine":
+        run(rlx, "new", "agent", "mine", **there)
+    run(rlx, "train", *["agent=mine"] * (agent == "mine"), **there)
+    [folder] = Path(empty, "outputs/CartPole-v1", agent).iterdir()
     summary = json.loads((folder / "summary.json").read_text())
     assert summary["compiled"] is True
-    assert summary["eval_return_mean"] >= 495
+    assert summary["eval_return_mean"] >= score
     record = mlflow.MlflowClient(f"sqlite:///{empty}/outputs/mlflow.db").get_run(summary["mlflow_run_id"])
     assert record.info.status == "FINISHED"
 
     policy, env, returns = onnxruntime.InferenceSession(folder / "policy.onnx"), gym.make("CartPole-v1"), []
-    for episode in range(100):
+    for episode in range(summary["eval_episodes"]):
         (obs, _), over = env.reset(seed=summary["eval_seed"] + episode), False
         returns.append(0)
         while not over:

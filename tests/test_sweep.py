@@ -34,7 +34,7 @@ def dry_run(capsys):
 
 
 def test_the_whole_grammar_and_sweeps_in_a_file(dry_run):
-    assert dry_run("agent=glob(*,exclude=sac)", "seed=range(2)") == [
+    assert dry_run("agent=glob([dqn,ppo*,sac],exclude=[sac,ppo_*])", "seed=range(2)") == [
         f"agent={agent} seed={seed}" for agent in ("dqn", "ppo") for seed in (0, 1)
     ]
     assert dry_run("network.hidden=[8],[8,8]", "seed=1,1") == [

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import inspect
 import json
+import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from unittest import mock
 import torch
 
 from rlx.app.display import log
+from rlx.core.memory import Memory
 from rlx.engine.checkpoints import Checkpoints
 from rlx.engine.loop import Trainer
 
@@ -27,8 +29,9 @@ _TRACING = "tracing"
 def _timed_methods(trainer: Trainer) -> Iterator[tuple[type, str, str]]:
     yield type(trainer.collector.env), "step", "env"
     yield type(trainer.collector), "collect", "acting"
-    yield type(trainer.learner.memory), "add", "memory"
-    yield type(trainer.learner.memory), "batches", "memory"
+    if isinstance(memory := trainer.learner.memory, Memory):  # Some agents keep their own.
+        yield type(memory), "add", "memory"
+        yield type(memory), "batches", "memory"
     yield type(trainer), "round", "update"
     yield type(trainer), "_evaluate", "evaluation"
     yield Checkpoints, "save", "checkpoints"
@@ -62,6 +65,10 @@ class Profiler:
 
     def _timed(self, method: Callable[..., Any], name: str) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
+            if name == "update":
+                self._begin_round()
+            elif name == "evaluation":  # It may be thousands of steps long.
+                self._end_trace()
             with self._part(name):
                 return method(*arguments, **options)
 
@@ -76,11 +83,10 @@ class Profiler:
 
         return functools.wraps(method)(draw if inspect.isgeneratorfunction(method) else call)
 
-    def before_round(self) -> None:
+    def _begin_round(self) -> None:
         """Trace from the first round that learns, for a bounded number of rounds."""
         trainer = self.trainer
         if self._trace:
-            self._traced_rounds += 1
             if self._traced_rounds >= _TRACED_ROUNDS or trainer.at.step - self._traced_from >= _TRACED_STEPS:
                 self._end_trace()
         elif not self._traced_rounds and trainer.at.step >= getattr(trainer.agent.config, "warmup", 0):
@@ -88,6 +94,7 @@ class Profiler:
                 trace = torch.profiler.profile()
                 trace.start()
             self._trace, self._traced_from = trace, trainer.at.step
+        self._traced_rounds += self._trace is not None
 
     def _end_trace(self) -> None:
         trace, self._trace = self._trace, None
@@ -104,16 +111,16 @@ class Profiler:
         lines = (f"  {name:<12}{spent:9,.2f} s {spent / total:5.0%}" for name, spent in seconds.items())
         log.info("Where the time went:\n%s\nProfile: %s", "\n".join(lines), self.folder)
         if not self._traced_rounds:
-            log.warning("The run ended before a whole round of learning could be traced.")
+            log.warning("The run ended before it learned, so there is no trace.")
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self.folder.mkdir(exist_ok=True)
+        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # The tracer would print its own start and stop.
         with contextlib.ExitStack() as stack:
             # On the classes, since an attribute of a memory would go into its checkpoints.
             for cls, method, name in _timed_methods(self.trainer):
                 stack.enter_context(mock.patch.object(cls, method, self._timed(getattr(cls, method), name)))
             stack.callback(self._end_trace)
-            self.before_round()
             yield
         self._report()

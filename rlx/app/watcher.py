@@ -17,7 +17,6 @@ from rlx.io.run_folder import RunFolder
 from rlx.io.selection import as_list, selected
 
 if TYPE_CHECKING:
-    from rlx.app.profiling import Profiler
     from rlx.io.tensorboard_events import Events
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -36,7 +35,6 @@ class RunWatcher:
         self._asked_at = 0.0
         self.pruned = False
         self._events: Events | None = None
-        self._profiler: Profiler | None = None
         self._saved_step = callbacks.trainer.collector.steps or None
         self._names: set[str] = set()
 
@@ -52,8 +50,7 @@ class RunWatcher:
             if config.profile:
                 from rlx.app.profiling import Profiler
 
-                self._profiler = Profiler(self.callbacks.trainer, self.folder.profile)
-                stack.enter_context(self._profiler.running())
+                stack.enter_context(Profiler(self.callbacks.trainer, self.folder.profile).running())
             self.callbacks.call(self.folder.path, "on_start")
             yield
         for pattern in as_list(config.tracking.metrics):
@@ -81,8 +78,6 @@ class RunWatcher:
         return self._signalled_at is not None or self.pruned or self.callbacks.stopped is not None
 
     def on_round(self, trainer: Trainer) -> None:
-        if self._profiler:
-            self._profiler.before_round()
         if time.monotonic() - self._asked_at > _ASKING_SECONDS and trainer.progress < 1:
             self._asked_at, self.pruned = time.monotonic(), self.pruned or self.folder.take_prune_request()
         if self.display.due() or trainer.progress >= 1:

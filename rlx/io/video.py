@@ -10,7 +10,7 @@ import numpy as np
 
 @contextlib.contextmanager
 def written(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
-    """Gives the function that adds an RGB picture, at so many a second. The file appears whole or not at all."""
+    """Gives a function of an RGB picture and the frame rate. The file appears whole or not at all."""
     partial, stream = path.absolute().with_name(f".{path.name}"), None
 
     def add(picture: np.ndarray, rate: float) -> None:

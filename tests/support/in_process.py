@@ -8,7 +8,9 @@ from unittest import mock
 
 import pytest
 
+from rlx.app import peek
 from rlx.app.cli import main
+from rlx.core import registry
 
 
 def cli(*arguments, code=0):
@@ -26,3 +28,23 @@ def cli(*arguments, code=0):
         signal.signal(number, handler)
     assert ended.value.code == code, output.getvalue()
     return output.getvalue()
+
+
+@pytest.fixture
+def own_plugins(monkeypatch):
+    """Forget this test's plugins afterwards, as the end of a process would."""
+    monkeypatch.setattr(registry, "broken", {})
+    yield
+
+    def is_own(module):
+        return module.startswith((registry.LOCAL_PACKAGE, "own_"))
+
+    for name in list(filter(is_own, sys.modules)):
+        del sys.modules[name]
+    for key, classes in list(registry._registered.items()):
+        for module in list(filter(is_own, classes)):
+            del classes[module]
+        if not classes:
+            del registry._registered[key]
+    for cached in (registry._installed, registry.config_folders, peek.config_class):
+        cached.cache_clear()

@@ -1,4 +1,4 @@
-"""An env plugin steps a whole batch of copies at once. A Gymnasium env needs none: use env.id=module:Name-v0."""
+"""An env plugin steps a whole batch of copies at once. (A Gymnasium env needs no plugin.)"""
 
 from collections.abc import Sequence
 from typing import Any
