@@ -102,7 +102,7 @@ class Atari(Env):
         # The vector env draws nothing else, so a twin plays the first copy's game at full size, in colour.
         self._twin = None
         if isinstance(config, _FilmedConfig):
-            screen = {"num_envs": 1, "size": _SCREEN, "grayscale": False, "frame_stack": 1}
+            screen: dict[str, Any] = {"num_envs": 1, "size": _SCREEN, "grayscale": False, "frame_stack": 1}
             self._twin = Atari(AtariConfig(**dataclasses.asdict(config) | screen))
 
     def _see(self, frames: np.ndarray) -> Arrays:

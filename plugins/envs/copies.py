@@ -56,6 +56,7 @@ class Copies:
         # An env can carry state from one episode to the next by having these two methods.
         self._carries = all(hasattr(envs[0].unwrapped, name) for name in ("state_dict", "load_state_dict"))
         self._first_carried = [self._carried(env) for env in envs]
+        self.envs: list[gym.Env]
         try:
             self.envs, self._facts = finish(envs, config)
         except BaseException:

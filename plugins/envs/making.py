@@ -116,9 +116,9 @@ def _layers(env: gym.Env) -> Iterator[gym.Env]:
 def _bare(config: GymnasiumConfig) -> gym.Env:
     name = config.id
     extras.load(name)
-    arguments = {"max_episode_steps": config.max_episode_steps, "disable_env_checker": True} | config.kwargs
+    arguments: dict[str, Any] = {"max_episode_steps": config.max_episode_steps, "disable_env_checker": True}
     try:
-        return extras.adapt(gym.make(name, **arguments))
+        return extras.adapt(gym.make(name, **arguments | config.kwargs))
     except Exception as error:
         cause = str(error) if isinstance(error, gym.error.Error) else describe(error)
         if isinstance(error, gym.error.NameNotFound) and ":" not in name:

@@ -21,8 +21,9 @@ def _flat(mask: Any, actions: spaces.Space | None) -> np.ndarray:
     if isinstance(mask, Mapping) and isinstance(actions, spaces.Dict):
         parts = [_flat(mask[key], child) for key, child in actions.items() if key in mask]
     elif isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
-        nested = isinstance(actions, spaces.Tuple) and len(actions) == len(mask)
-        children = list(actions) if nested else [None] * len(mask)  # type: ignore[arg-type]
+        children: Any = [None] * len(mask)
+        if isinstance(actions, spaces.Tuple) and len(actions) == len(mask):
+            children = actions
         parts = [_flat(part, child) for part, child in zip(mask, children, strict=True) if part is not None]
     else:
         return (np.ravel(mask) != 0).astype(np.int8)
