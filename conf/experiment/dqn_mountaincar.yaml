@@ -8,15 +8,15 @@ env:
   id: MountainCar-v0
   num_envs: 4
 agent:
-  lr: 2e-3
-  gamma: 0.99
+  lr: 4e-3
+  gamma: 0.98
   rollout_steps: 4
   updates: 4
   n_step: 5
-  target_every: 400
+  target_every: 1000
   normalize_obs: true
   schedules:
-    epsilon: {to: 0.05, over: 0.2}
+    epsilon: {to: 0.02, over: 0.05}
     lr: {to: 0}
 network:
   hidden: [64, 64]

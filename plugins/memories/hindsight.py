@@ -29,7 +29,8 @@ class Hindsight(Replay):
         if spec.judge is None:
             raise InputError(
                 "memory=hindsight needs a goal env: a Dict observation with achieved_goal and desired_goal, "
-                "and a compute_reward method. Use memory=replay."
+                "and a compute_reward method, whose rewards and goals no wrapper, preprocessing or action "
+                "repeat changes. Or use memory=replay."
             )
         if self.length > 1 or any(name.startswith("state.") for name in spec.chunk):
             raise InputError(
