@@ -3,9 +3,9 @@
 defaults:
   - override /agent: sb3_sac
 
-steps: 40000
+steps: 12000
 stop:
-  return: -175
+  return: -165
 env:
   id: Pendulum-v1
   num_envs: 8
@@ -23,6 +23,6 @@ network:
   hidden: [64, 64]
 eval:
   every: 1000
-  episodes: 50
+  episodes: 100
   final_episodes: 100
   num_envs: 50
