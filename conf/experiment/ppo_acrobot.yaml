@@ -3,12 +3,12 @@
 defaults:
   - override /agent: ppo
 
-steps: 150000
+steps: 400000
 env:
   id: Acrobot-v1
   num_envs: 16
 agent:
-  lr: 2e-3
+  lr: 1e-3
   rollout_steps: 128
   batch_size: 256
   epochs: 6

@@ -8,8 +8,8 @@ env:
   id: Pendulum-v1
   num_envs: 8
 agent:
-  lr: 3e-3
-  gamma: 0.95
+  lr: 2e-3
+  gamma: 0.9
   rollout_steps: 128
   batch_size: 256
   log_std: -0.5

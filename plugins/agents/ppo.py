@@ -63,10 +63,13 @@ class PPO(Agent):
         return [Objective(self.loss, [self.policy, self.critic])]
 
     def prepare(self, rollout: Batch) -> Tensors:
-        value, next_value = (
-            self.critic(obs).view_as(rollout.reward) for obs in (rollout.obs, rollout.next_obs)
-        )
         ends = rollout.terminated, rollout.truncated
+        value = self.critic(rollout.obs).view_as(rollout.reward)
+        # Within an episode, a step's next observation is the one that the step after it began with.
+        unseen, next_value = rollout.truncated.clone(), value.roll(-1, 0)
+        unseen[-1] = True
+        rows = unseen.flatten().nonzero()[:, 0]
+        next_value.view(-1)[rows] = self.critic({name: v[rows] for name, v in rollout.next_obs.items()})[:, 0]
         advantage = gae(rollout.reward, value, next_value, *ends, self.hp.gamma, self.hp.gae_lambda)
         return {"advantage": advantage, "value_target": advantage + value}
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_NARROW = 16
 # A minimax fit of tanh(x) / x on [0, 8], as polynomials in x^2 with the highest power first.
 _TANH_FLAT = 8.0
 _TANH_TERMS = (
@@ -32,11 +33,14 @@ def quick_tanh(x: Tensor) -> Tensor:
 
 
 def _thin_product(left: Tensor, right: Tensor) -> Tensor:
-    """An outer product, or one with a single column, as plain arithmetic that fuses with its neighbours."""
+    """An outer product, or one with a single column, is plain arithmetic that fuses with its neighbours."""
     if left.shape[1] == 1:
         return left * right
     if right.shape[1] == 1 and left.stride(1) == 1:
         return (left * right.t()).sum(1, keepdim=True)
+    if right.shape[1] < _NARROW <= left.shape[0] and right.stride(0) != 1:
+        # Such as a first layer's gradient. MKL takes four times as long this way round.
+        return torch.mm(right.t(), left.t()).t()
     return NotImplemented
 
 

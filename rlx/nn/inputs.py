@@ -1,7 +1,7 @@
 """From raw observations to what networks take: casts, image layout and normalisation."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,7 +40,7 @@ class Feature:
 Features = dict[str, Feature]
 
 
-def _guess_layout(leaf: Leaf) -> ImageLayout:
+def _guess_layout(leaf: Leaf, stacked: bool) -> ImageLayout:
     shape = leaf.shape
     if len(shape) == 2 and leaf.dtype == np.uint8 and min(shape) >= 16:
         return "hw"
@@ -48,14 +48,14 @@ def _guess_layout(leaf: Leaf) -> ImageLayout:
         return "flat"
     # A square pair of axes is the picture; failing that, channels are the shorter end.
     square_first, square_last = shape[0] == shape[1], shape[1] == shape[2]
-    channels_last = square_first if square_first != square_last else shape[2] <= shape[0]
+    channels_last = not stacked and (square_first if square_first != square_last else shape[2] <= shape[0])
     if min(shape[:2] if channels_last else shape[1:]) < 5:
         return "flat"
     return "hwc" if channels_last else "chw"
 
 
 def image_layouts(
-    observations: Layout, wanted: ImageLayout | Mapping[str, ImageLayout]
+    observations: Layout, wanted: ImageLayout | Mapping[str, ImageLayout], stacked: Container[str] = ()
 ) -> dict[str, ImageLayout]:
     """The layout of every leaf that could be an image, with `auto` decided."""
     candidates = {
@@ -72,7 +72,7 @@ def image_layouts(
         layout = wanted.get(name, "auto")
         if layout not in ("auto", "flat") and len(layout) != len(leaf.shape):
             raise InputError(f"env.image_layout={layout} does not fit '{name}', of shape {leaf.shape}.")
-        layouts[name] = _guess_layout(leaf) if layout == "auto" else layout
+        layouts[name] = _guess_layout(leaf, name in stacked) if layout == "auto" else layout
     return layouts
 
 
