@@ -87,7 +87,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize(
-    "case", [pytest.param(name, marks=[SLOW] * (n >= 3)) for n, name in enumerate(MODELS)]
+    "case", [pytest.param(name, marks=[SLOW] * (n >= 2)) for n, name in enumerate(MODELS)]
 )
 def test_the_onnx_gives_the_actions_of_predict(case):
     algorithm, options = MODELS[case]

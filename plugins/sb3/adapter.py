@@ -64,7 +64,8 @@ class SB3Agent(SelfTaught):
         inputs: Any = Inputs(
             task.inputs.features, self.shapes, self._running(normalizer), config.vecnormalize, self.sb3
         )
-        self.policy = Policy(inputs, *actor_and_head(self.sb3, task.actions, config), self.hp)
+        actor, head = actor_and_head(self.sb3, task.actions, config)
+        self.policy = Policy(inputs, actor, head, self.hp)
         self.returns = Statistics(normalizer.ret_rms) if config.normalize_reward else None
         if getattr(model, "log_ent_coef", None) is not None:
             self.register_buffer("log_temperature", model.log_ent_coef.detach())

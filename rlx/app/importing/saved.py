@@ -16,7 +16,12 @@ from rlx.core.errors import InputError, describe
 
 # Pickled functions can crash a Python other than the one that saved them, and the policy needs none.
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
-_STAND_INS = {"lr_schedule": None, "exploration_schedule": None, "buffer_size": 1, "tensorboard_log": None}
+_STAND_INS: dict[str, Any] = {
+    "lr_schedule": None,
+    "exploration_schedule": None,
+    "buffer_size": 1,
+    "tensorboard_log": None,
+}
 _STAND_INS |= {"verbose": 0, "seed": None, "replay_buffer_class": None, "rollout_buffer_class": None}
 _NOT_SETTINGS = ("policy", "env", "device", "verbose", "seed", "tensorboard_log", "action_noise")
 _MARKS = {
