@@ -113,7 +113,7 @@ def test_every_built_in_file_is_valid(group):
     names = config_files.options(group)
     assert names
     for name in names:
-        stored = config(f"{group}={name}")
+        stored = config(f"{group}={name}", "dataset=unread")
         assert check(stored).as_dict() == stored
 
 

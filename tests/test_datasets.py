@@ -153,7 +153,7 @@ def test_a_resume_needs_the_same_dataset_and_eval_needs_none():
     for name, count in (("a", 3), ("b", 4)):
         cli("record", "teacher", "-o", name, "--episodes", count)
     assert "set dataset" in cli("train", "pretrain.updates=5", code=2)
-    run = train("dqn", probe, "dataset=a")
+    run = train("dqn", probe, "dataset=a", "pretrain.updates=2")
     assert run.summary()["dataset"] == datasets.fingerprint("a") != datasets.fingerprint("b")
     shutil.move("a", "moved")
     cli("eval", "latest")

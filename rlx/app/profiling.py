@@ -33,6 +33,7 @@ def _timed_methods(trainer: Trainer) -> Iterator[tuple[type, str, str]]:
         yield type(memory), "add", "memory"
         yield type(memory), "batches", "memory"
     yield type(trainer), "round", "update"
+    yield type(trainer), "pretrain", "update"
     yield type(trainer), "_evaluate", "evaluation"
     yield Checkpoints, "save", "checkpoints"
 
@@ -65,7 +66,7 @@ class Profiler:
 
     def _timed(self, method: Callable[..., Any], name: str) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
-            if name == "update":
+            if method.__name__ == "round":
                 self._begin_round()
             elif name == "evaluation":  # It may be thousands of steps long.
                 self._end_trace()
