@@ -175,3 +175,9 @@ def test_an_own_config_yaml_adds_to_the_built_in_one():
     assert config("experiment=sac_pendulum")["steps"] == 20_000
     write("conf/config.yaml", "defaults:\n  - agent: sac\n  - _self_\nenv:\n  id: Pendulum-v1\n")
     assert (config()["agent"]["_target_"], config()["agent"]["gamma"]) == ("sac", 0.99)
+
+
+def test_each_point_of_a_schedule_is_checked():
+    assert config("agent.schedules.gamma.points=[[0.5,0.9]]")["agent"]["schedules"]["gamma"]["to"] is None
+    with pytest.raises(InputError, match=r"agent\.schedules\.gamma\.points=2\.0 should be"):
+        config("agent.schedules.gamma.points=[[0.5,2],[1,0.9]]")

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -13,9 +13,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from rlx.app import peek
 from rlx.core import registry
-from rlx.core.agent_config import AgentConfig
 from rlx.core.errors import InputError, suggest
 from rlx.core.registry import EVERY_KIND, KINDS, Choice
+from rlx.core.schedules import Scheduled
 from rlx.core.settings import Settings, settings
 from rlx.engine.config import LoopConfig
 from rlx.io import own_code
@@ -140,12 +140,16 @@ def checked(cls: type[T], values: Any, name: str) -> T:
     return config
 
 
-def _schedule_problems(config: AgentConfig) -> list[str]:
-    """A schedule must end within the range of the setting that it changes."""
-    problems: list[str] = []
-    ends = {name: schedule.to for name, schedule in config.schedules.items() if schedule}
-    _validate(type(config), _dump(config) | ends, ["agent", "schedules"], problems)
-    return [problem.replace("=", ".to=", 1) for problem in problems]
+def _schedule_problems(choice: Choice) -> Iterator[str]:
+    """A schedule must stay within the range of the setting that it changes."""
+    config = choice.config
+    for name, schedule in config.schedules.items() if isinstance(config, Scheduled) else ():
+        for _, value in schedule.knots(getattr(config, name)) if schedule else ():
+            problems: list[str] = []
+            changed = _dump(config) | {name: value, "schedules": {}}
+            _validate(type(config), changed, [choice.kind, "schedules"], problems)
+            key = ".points=" if schedule and schedule.points else ".to="
+            yield from (problem.replace("=", key, 1) for problem in problems)
 
 
 def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
@@ -180,7 +184,7 @@ def check(config: dict[str, Any], quick: bool = False) -> Plan:
         for name, values in callbacks_in(config).items()
     }
     if not problems:
-        problems = _schedule_problems(choices["agent"].config)
+        problems = [problem for choice in choices.values() for problem in _schedule_problems(choice)]
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
     return Plan(run, callbacks=callbacks, **choices)

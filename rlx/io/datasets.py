@@ -91,7 +91,7 @@ def _transitions(
         values = functools.reduce(operator.getitem, found[leaf.name].path, episode[side])
         return _shaped(values, leaf.name, rows, leaf.shape)
 
-    arrays = {}
+    arrays: Arrays = {}
     for leaf in observations:
         if leaf.name == MASK:
             # Envs give it in their info or in a Dict observation, and so do their datasets.
@@ -173,7 +173,8 @@ def read(name: str, observations: Layout, actions: Layout) -> Arrays:
 def _nested(layout: Layout, arrays: Arrays) -> Any:
     """The arrays in the containers of the layout's space."""
     rows = layout.unstack(arrays)
-    return concatenate(layout.space, rows, create_empty_array(layout.space, len(rows)))
+    empty: Any = create_empty_array(layout.space, len(rows))
+    return concatenate(layout.space, rows, empty)
 
 
 def _dataset_id(folder: Path) -> str:

@@ -1,5 +1,6 @@
 """The facts about a built run that both the tables and the flowchart show."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -49,12 +50,12 @@ def survey(training: Training) -> Survey:
         for step in trainer.steps:  # Critics and targets run only in the update.
             step.rehearse(step.run_eagerly)
 
-    def size(tensors: list[torch.Tensor]) -> int:
+    def size(tensors: Iterable[torch.Tensor]) -> int:
         return sum({each.data_ptr(): each.nbytes for each in tensors}.values())
 
     trained = [each for each in agent.parameters() if each.requires_grad]
     sizes = {
-        "weights and normalisers": size(list(agent.state_dict().values())),
+        "weights and normalisers": size(agent.state_dict().values()),
         "gradients and optimiser, at most": 3 * size(trained),
         "one rollout": sum(values.nbytes for values in getattr(trainer.collector, "chunk", {}).values()),
         "the memory, when full": trainer.learner.memory.full_bytes(),
