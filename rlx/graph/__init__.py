@@ -1,0 +1,1 @@
+"""Decision graphs: their files, their logs, and the simulators that are learned from them."""
