@@ -8,10 +8,10 @@ env:
   id: Pendulum-v1
   num_envs: 8
 agent:
-  lr: 2e-3
-  gamma: 0.9
+  lr: 3e-3
+  gamma: 0.95
   rollout_steps: 128
-  batch_size: 256
+  batch_size: 128
   log_std: -0.5
   schedules:
     lr: {to: 0}
