@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
-import yaml
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
@@ -14,45 +13,17 @@ from omegaconf import OmegaConf
 import rlx.conf
 from rlx.core import registry
 from rlx.core.errors import InputError
+from rlx.core.yaml_files import read_yaml
 from rlx.io.own_code import is_rlx_checkout
 
 BUILT_IN = Path(rlx.conf.__file__).parent
 GIVEN_FILE = "given_file"
 _SUFFIXES = (".yaml", ".yml")
-_MOST_BYTES = 1 << 20
-_MOST_VALUES = 50_000
-
-
-def _count_values(node: yaml.Node | None, left: int) -> int:
-    """How much of the allowance is left once aliases are expanded; negative when it runs out."""
-    stack = [node]
-    while stack and left >= 0:
-        node, left = stack.pop(), left - 1
-        if isinstance(node, yaml.CollectionNode):
-            stack += [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else node.value
-    return left
 
 
 def read(path: Path) -> tuple[str, Any]:
     """A config file's text and content."""
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise ValueError("it is larger than 1 MB")
-        text = path.read_text(encoding="utf-8-sig")
-        if _count_values(yaml.compose(text, yaml.SafeLoader), _MOST_VALUES) < 0:
-            raise ValueError(f"it expands to more than {_MOST_VALUES:,} values")
-        content = OmegaConf.create(text)
-        if not OmegaConf.is_dict(content):
-            raise ValueError("it must hold `key: value` lines")
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        mend = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
-        raise InputError(f"{path}{line}: {error.problem}.{mend}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except Exception as error:
-        raise InputError(f"{path} cannot be read: {error}.") from error
-    return text, content
+    return read_yaml(path, OmegaConf.create)
 
 
 def _as_overrides(defaults: Any) -> list[Any]:
