@@ -110,6 +110,16 @@ def test_returns_are_never_pooled_raw_across_envs():
     )
 
 
+def test_wrappers_and_action_repeat_make_another_task():
+    for changes in ((), ("env.action_repeat=2",), ("env.wrappers=[TimeAwareObservation]",)):
+        stored(1, 0, *changes)
+    assert {env["env"] for env in compared()["envs"]} == {
+        "CartPole-v1",
+        "CartPole-v1 env.action_repeat=2",
+        'CartPole-v1 env.wrappers=["TimeAwareObservation"]',
+    }
+
+
 def test_users_text_stays_text_in_every_output():
     hostile = "=cmd|<script>alert(1)</script>[bold]"
     for seed in range(3):

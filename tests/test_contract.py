@@ -45,7 +45,21 @@ VARIANTS = {
     "random": ("agent=random",),
     "constant": ("agent=constant",),
 }
-SB3_VARIANTS = {}
+SB3_VARIANTS = {
+    f"sb3_{name}": (f"agent=sb3_{name}", *(f"agent.{setting}" for setting in settings.split()))
+    for name, settings in {
+        "ppo": "",
+        "trpo": "",
+        "a2c": "epochs=1",
+        "dqn": "target_every=64 n_step=2",
+        "qrdqn": "target_every=64 policy_kwargs.n_quantiles=8",
+        "sac": "temperature=0.1 normalize_obs=true",
+        "tqc": "temperature=0.1 normalize_obs=true",
+        "crossq": "temperature=0.1 policy_delay=1 policy_kwargs.net_arch.qf=[32,32]",
+        "td3": "exploration=gaussian normalize_obs=true",
+        "ddpg": "exploration=ou normalize_obs=true",
+    }.items()
+}
 
 
 class TestEager(AgentContract):

@@ -60,7 +60,11 @@ def test_a_strangers_run_can_run_nothing():
             launch.resume("run", ["steps=99"])
     write("run/evil.py", "import os; os.mkdir('pwned')")
     use_working_directory()
-    for part in ({"env": config["env"] | {"id": "run.evil:X-v0"}}, {"memory": {"_target_": "run.evil.X"}}):
+    for part in (
+        {"env": config["env"] | {"id": "run.evil:X-v0"}},
+        {"memory": {"_target_": "run.evil.X"}},
+        {"agent": {"_target_": "sb3_ppo", "policy_kwargs": {"features_extractor_class": "run.evil.X"}}},
+    ):
         run.write_config(config | part)
         with pytest.raises(InputError, match="--trust"):
             launch.resume("run", ["steps=99"])

@@ -3,6 +3,7 @@ import itertools
 import gymnasium as gym
 import numpy as np
 import pytest
+import stable_baselines3
 import torch
 from helpers import PROBES, rounds
 
@@ -73,6 +74,7 @@ def test_a_run_logs_raw_returns_and_exports_containers():
     rows = [row for row, _ in run.read_metrics()]
     assert {row["train/return"] for row in rows if "train/return" in row} == {30.0}
     assert {"loss/policy", "loss/value", "eval/return"} <= rows[-1].keys()
+    assert run.summary()["versions"]["stable_baselines3"] == stable_baselines3.__version__
     env = gym.make("sb3_envs:Drawn-v0", sees="nested", does="shifted")
     assert onnx_returns(run.policy_file, env, [0]) == [30.0]
 

@@ -34,7 +34,8 @@ class Demonstrations(Memory):
         kind: Any = Prioritized if config.prioritized else Replay
         rows = len(spec.demonstrations["reward"])
         whole = replace(spec, chunk=spec.demonstrations, total_steps=rows)
-        self.shown = kind(replace(config, capacity=rows, schedules={}), whole, rng)
+        changes: dict[str, Any] = {"capacity": rows, "schedules": {}}
+        self.shown = kind(replace(config, **changes), whole, rng)
         self.shown.add(spec.demonstrations)
         mixes = config.share < 1 or config.schedules.get("share")
         self.own = kind(config, spec, rng) if mixes else None

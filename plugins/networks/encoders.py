@@ -24,7 +24,7 @@ class Embedding(Table):
         self.name = name
         self.width = width * len(feature.choices)
 
-    def forward(self, inputs: Tensors) -> Tensor:  # type: ignore[override]
+    def forward(self, inputs: Tensors) -> Tensor:
         return super().forward(inputs[self.name]).flatten(1)
 
 

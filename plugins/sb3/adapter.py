@@ -49,6 +49,7 @@ class SB3Agent(SelfTaught):
 
     def __init__(self, config: SB3Config, task: Task, blueprint: Blueprint) -> None:
         super().__init__(config, task, blueprint)
+        self.libraries = sorted({"stable_baselines3", self.source.partition(".")[0]})
         self.shapes = Spaces(blueprint.observations, blueprint.layouts, task.actions)
         if config.exploration == "gsde" and self.shapes.action.leaf.kind != "box":
             raise InputError("agent.exploration=gsde needs continuous actions. Use agent.exploration=own.")

@@ -25,7 +25,7 @@ RESUME_KEYS = (
 
 
 @contextlib.contextmanager
-def _tracked(config: TrackingConfig, wanted: bool, display: Display) -> Iterator[Callable[[RunFolder], None]]:
+def tracked(config: TrackingConfig, wanted: bool, display: Display) -> Iterator[Callable[[RunFolder], None]]:
     """Gives the function that has a run mirrored to MLflow. The mirror starts up while torch does."""
     if not (config.enabled and wanted):
         yield lambda folder: None
@@ -64,7 +64,7 @@ def train(composed: Composed, notes: dict[str, Any] | None = None, track: bool =
         datasets.find(config.dataset)
     source = RunFolder.find(config.init_from) if config.init_from else None
     with Display.open(config.log_level) as display:
-        with early.env.build() as env, _tracked(config.tracking, track, display) as follow:
+        with early.env.build() as env, tracked(config.tracking, track, display) as follow:
             from rlx.app.training import Training
 
             with Training(check(composed.config), env, display) as training:
@@ -82,7 +82,7 @@ def carry_on(run: Stored, track: bool = True) -> RunFolder:
         with (
             run.folder.owned(),
             early.env.build() as env,
-            _tracked(config.tracking, track, display) as follow,
+            tracked(config.tracking, track, display) as follow,
         ):
             run.check_spaces(env)
             from rlx.app.training import Training

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,9 +29,9 @@ log = logging.getLogger(__name__)
 _EXPORT_CHECK_STEPS = 64
 
 
-def make_eval_env(plan: Plan) -> Env:
-    config = plan.run.eval
-    copies = min(config.num_envs, max(config.episodes, config.final_episodes or 0))
+def make_eval_env(plan: Plan, seeds: Sized) -> Env:
+    """No more copies than there are episodes to play, since idle ones cost time too."""
+    copies = min(plan.run.eval.num_envs, len(seeds))
     return plan.env.cls(dataclasses.replace(plan.env.config, num_envs=copies))
 
 
@@ -72,7 +72,7 @@ class Loaded:
 def load(folder: RunFolder, plan: Plan, env: Env, which: str | None = None) -> Loaded:
     """The checkpoint `which`, or the one that `eval.select` chooses, on the CPU."""
     checkpoint = Checkpoints(folder.checkpoints).find(which or plan.run.eval.select)
-    layouts = image_layouts(env.observations, plan.env.config.image_layout)
+    layouts = image_layouts(env.observations, plan.env.config.image_layout, env.stacked)
     agent = make_agent(plan.agent, plan.network, env, layouts, plan.run.seed)
     load_weights(agent, checkpoint.weights(), str(checkpoint.path))
     steps = plan.run.steps or folder.summary()["steps"] or 1
@@ -87,7 +87,7 @@ def opened(run: Stored, which: str | None) -> Iterator[Loaded]:
     plan = run.plan()
     # The run's thread count gives the run's score to the last bit.
     threads = min(run.summary["machine"]["threads"], usable_cores())
-    with make_eval_env(plan) as env, hardware.tuned(threads):
+    with make_eval_env(plan, final_seeds(plan.run.eval)) as env, hardware.tuned(threads):
         run.check_spaces(env)
         yield load(run.folder, plan, env, which)
 

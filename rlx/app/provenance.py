@@ -5,6 +5,7 @@ import importlib.metadata
 import platform
 import shutil
 import subprocess
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -14,9 +15,9 @@ from rlx.engine.hardware import cpu_features
 _PACKAGES = ("rlx", "torch", "gymnasium", "numpy")
 
 
-def versions() -> dict[str, str]:
+def versions(libraries: Iterable[str]) -> dict[str, str]:
     return {"python": platform.python_version()} | {
-        name: importlib.metadata.version(name) for name in _PACKAGES
+        name: importlib.metadata.version(name) for name in (*_PACKAGES, *libraries)
     }
 
 

@@ -65,6 +65,8 @@ def _named_modules(config: dict[str, Any]) -> Iterator[str]:
         if isinstance(part, dict):
             yield str(part.get("_target_")).rpartition(".")[0]
             yield str(part.get("id")).rpartition(":")[0]
+            if isinstance(keywords := part.get("policy_kwargs"), dict):
+                yield str(keywords.get("features_extractor_class")).rpartition(".")[0]
             for entry in wrappers if isinstance(wrappers := part.get("wrappers"), list) else ():
                 for name in entry if isinstance(entry, dict) else [entry]:
                     yield str(name).rpartition(".")[0]

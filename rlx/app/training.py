@@ -23,7 +23,7 @@ from rlx.engine import hardware
 from rlx.engine.accelerate import accelerate, check_compiler
 from rlx.engine.assembly import make_agent, make_trainer, update_work
 from rlx.engine.checkpoints import Checkpoints
-from rlx.engine.evaluation import evaluate, periodic_seeds
+from rlx.engine.evaluation import evaluate, final_seeds, periodic_seeds
 from rlx.engine.loop import load_weights
 from rlx.io import datasets, own_code, run_folder
 from rlx.io.redaction import redact
@@ -48,7 +48,7 @@ class Training:
         with contextlib.ExitStack() as stack:
             dataset = datasets.read(config.dataset, env.observations, env.actions) if config.dataset else None
             self.dataset_hash = datasets.fingerprint(config.dataset) if config.dataset else None
-            self.layouts = image_layouts(env.observations, plan.env.config.image_layout)
+            self.layouts = image_layouts(env.observations, plan.env.config.image_layout, env.stacked)
             # On one thread, because orthogonal initialisation depends on how many there are.
             with hardware.tuned(1):
                 agent = make_agent(plan.agent, plan.network, env, self.layouts, config.seed)
@@ -64,7 +64,7 @@ class Training:
             check_compiler(config.compile, device.type)
             self.machine = provenance.machine(device, threads)
             stack.enter_context(hardware.tuned(threads))
-            self.eval_env = stack.enter_context(policies.make_eval_env(plan))
+            self.eval_env = stack.enter_context(policies.make_eval_env(plan, periodic_seeds(config.eval)))
             self.trainer = make_trainer(config, agent, plan.memory, env, self.eval_env, device, dataset)
             self._check_metric()
             self.callbacks = Callbacks(plan, self.trainer)
@@ -98,7 +98,7 @@ class Training:
 
     def _facts(self) -> dict[str, Any]:
         return {
-            "versions": provenance.versions(),
+            "versions": provenance.versions(self.trainer.agent.libraries),
             "machine": self.machine,
             "code": own_code.hashes(self.code),
             "dataset": self.dataset_hash,
@@ -270,9 +270,10 @@ class Training:
         if trainer.solved:
             log.info("Reached stop.return at step %s.", f"{trainer.at.step:,}")
         self.display.phase("Scoring and exporting the policy")
-        loaded = policies.load(folder, self.plan, self.eval_env)
-        scores = loaded.score()
-        loaded.export(folder.policy_file, scores)
+        with policies.make_eval_env(self.plan, final_seeds(self.plan.run.eval)) as env:
+            loaded = policies.load(folder, self.plan, env)
+            scores = loaded.score()
+            loaded.export(folder.policy_file, scores)
         result = policies.report(loaded, scores) | {"stopped_by": callbacks.stopped}
         callbacks.call(folder.path, "on_end", result)
         folder.update_summary(status="finished", **result)

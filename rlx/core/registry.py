@@ -10,7 +10,7 @@ import importlib.machinery
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -129,6 +129,13 @@ def _load(source: Source) -> None:
         importlib.import_module(source.module)
     except (Exception, SystemExit) as error:
         broken[source] = describe(error)
+
+
+def preload(modules: Sequence[str]) -> None:
+    """Import these installed plugin files, and those in these packages, before they are asked for."""
+    for source in _installed():
+        if source.module.startswith(tuple(modules)):
+            _load(source)
 
 
 def available(kind: str) -> dict[str, tuple[Any, str]]:

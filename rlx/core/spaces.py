@@ -80,7 +80,7 @@ def _leaves(space: spaces.Space, name: str, path: tuple[Any, ...]) -> Iterator[L
     if isinstance(space, spaces.Dict | spaces.Tuple):
         children = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         for key, child in children:
-            yield from _leaves(child, f"{name}.{key}" if name else key, (*path, key))
+            yield from _leaves(child, f"{name}.{key}" if name else str(key), (*path, key))
     elif isinstance(space, spaces.Box):
         yield Leaf(name, path, "box", space.low, space.high)
     elif isinstance(space, spaces.Discrete):

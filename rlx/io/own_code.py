@@ -79,12 +79,13 @@ def _roots() -> list[Path]:
 def imported() -> dict[str, bytes]:
     """The content of each of the user's own files that has been imported, by its path from its root."""
     roots, files = _roots(), {}
+    starts = tuple(map(os.fspath, roots))  # Strings, since there are thousands of modules.
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
         if (
             name.partition(".")[0] in ("rlx", "hydra_plugins")
             or not isinstance(file, str)
-            or not file.endswith(".py")
+            or not (file.endswith(".py") and file.startswith(starts))
         ):
             continue
         stem = name.replace(registry.LOCAL_PACKAGE, "plugins").replace(".", "/")

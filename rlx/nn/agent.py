@@ -85,6 +85,8 @@ class Agent(nn.Module):
     """Why some of the contract cannot apply: `learns`, `compiles`, `resumes_exactly`, `repeats`."""
 
     policy: Policy
+    libraries: Sequence[str] = ()
+    """Installed packages that its results depend on. A run records their versions."""
 
     def __init__(self, config: AgentConfig, task: Task) -> None:
         super().__init__()

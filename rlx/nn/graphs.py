@@ -48,7 +48,7 @@ class _Recorder(TorchDispatchMode):
         if value in self._numbers:
             return f"%{self._numbers[value]}"
         content = value.detach().flatten().contiguous().view(torch.uint8).numpy()
-        return value.shape, value.dtype, hashlib.sha256(content).hexdigest()
+        return value.shape, value.dtype, hashlib.sha256(content.data).hexdigest()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

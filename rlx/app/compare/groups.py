@@ -10,7 +10,9 @@ from rlx.io.flat import as_text
 Described = tuple[tuple[str, str], ...]
 """Settings in a form that can be a dict's key."""
 
-_TASK = ("env._target_", "env.id", "env.kwargs.", "env.max_episode_steps")
+_UNCHANGED = {"env.wrappers": "[]", "env.action_repeat": "1", "env.sticky_actions": "null"}
+"""Settings that change the task, with the value that does not, which a title leaves out."""
+_TASK = ("env._target_", "env.id", "env.kwargs.", "env.max_episode_steps", *_UNCHANGED)
 _NEVER = (
     "seed",
     "name",
@@ -64,7 +66,8 @@ def task_labels(tasks: Sequence[Described]) -> dict[Described, str]:
     for task in tasks:
         settings = dict(task)
         namesakes = [other for other in tasks if dict(other)["env.id"] == settings["env.id"]]
-        details = [f"{key}={settings[key]}" for key in differing(namesakes) if key in settings]
+        shown = [key for key in differing(namesakes) if settings.get(key) not in (None, _UNCHANGED.get(key))]
+        details = [f"{key}={settings[key]}" for key in shown]
         labels[task] = " ".join([settings["env.id"], *details])
     return labels
 

@@ -134,7 +134,7 @@ def _make_run(saved: Any, normalizer: Any, translation: Translation, arguments: 
         display = stack.enter_context(Display.open("warning", stderr=True))
         env = stack.enter_context(early.env.build())
         job.config["env"]["image_layout"] = fitting.layouts(env, model, bool(normalizer)) or "auto"
-        follow = stack.enter_context(launch._tracked(early.run.tracking, True, display))
+        follow = stack.enter_context(launch.tracked(early.run.tracking, True, display))
         training = stack.enter_context(Training(check(job.config), env, display))
         trainer: Any = training.trainer
         try:

@@ -6,16 +6,13 @@ import signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 gc.disable()
 
-import torch  # noqa: E402
-from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
-
 import rlx.app.sweep.worker  # noqa: E402
 import rlx.app.training  # noqa: E402
 import rlx.io.onnx_export  # noqa: E402, F401
+from rlx.core import registry  # noqa: E402
 
-# The first trace imports for two seconds. It must have no backward pass: with a CUDA build of torch, that
-# starts autograd's threads, and every fork's own backward pass then fails.
-make_fx(lambda x: (x @ x).sum(), tracing_mode="fake")(torch.ones(2, 2))
+# The built-in plugins that need no extra.
+registry.preload([f"rlx.plugins.{part}" for part in ("envs.gymnasium_env", "agents", "networks", "memories")])
 
 gc.freeze()
 gc.enable()
