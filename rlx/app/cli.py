@@ -274,7 +274,12 @@ def describe(
     config_dir: ConfigDir = None,
     config_name: ConfigName = "config",
 ) -> None:
-    """Build a run without training it, and show its components, shapes and sizes."""
+    """Build a run without training it, and show its components, shapes and sizes. Or show a GRAPH.yaml."""
+    if overrides and "=" not in overrides[0] and overrides[0].lower().endswith((".yaml", ".yml")):
+        from rlx.app.describe import graph
+
+        graph.describe(Path(overrides[0]), overrides[1:], mermaid)
+        return
     from rlx.app import compose, plan
 
     _use_working_directory()
@@ -287,10 +292,10 @@ def describe(
 
 @app.command()
 def new(
-    kind: Annotated[str, typer.Argument(help="agent, env, network, memory or callback.")],
-    name: Annotated[str, typer.Argument(help="Such as my_agent.")],
+    kind: Annotated[str, typer.Argument(help="agent, env, network, memory, callback or graph.")],
+    name: Annotated[str, typer.Argument(help="Such as my_agent. For a graph, a CSV or Parquet file.")],
 ) -> None:
-    """Write a working plugin in ./plugins, with its YAML and a test."""
+    """Write a working plugin in ./plugins, with its YAML and a test; or a graph file and a reward file."""
     from rlx.app.scaffold import command
 
     _use_working_directory()

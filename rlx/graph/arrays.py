@@ -10,8 +10,8 @@ import numpy as np
 
 from rlx.core.errors import InputError
 from rlx.core.spaces import Arrays
-from rlx.graph.sources import Part, check_size, note_ignored, place, readings
-from rlx.graph.spec import Graph, Node
+from rlx.graph.sources import Part, check_size, misspelling, note_ignored, place, readings
+from rlx.graph.spec import NEXT, Graph, Node
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +20,20 @@ def _unpacked(shape: tuple[int, ...], dtype: np.dtype) -> int:
     return math.prod(shape) * max(dtype.itemsize, 4)
 
 
-def read_npz(path: Path, wanted: Collection[str]) -> Arrays:
+def _chosen(graph: Graph, path: Path, keys: Collection[str]) -> list[str]:
+    spare = [key for key in keys if key not in (*graph.nodes, "index", "done")]
+    for name in [name for name in (*graph.nodes, "index") if name not in keys]:
+        if slip := misspelling(name, (key for key in spare if key.startswith(NEXT) == name.startswith(NEXT))):
+            raise InputError(f"{path} has no array '{name}'. If that is '{slip}', give them one name.")
+    note_ignored(path, spare)
+    return [key for key in keys if key not in spare]
+
+
+def _read_npz(graph: Graph, path: Path) -> Arrays:
     npy = np.lib.format
     with zipfile.ZipFile(path) as archive:
         members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-        note_ignored(path, (name for name in members if name not in wanted))
-        members = {name: member for name, member in members.items() if name in wanted}
+        members = {name: members[name] for name in _chosen(graph, path, members)}
         check_size(path, sum(archive.getinfo(member).file_size for member in members.values()))
         size = 0
         for name, member in members.items():
@@ -39,13 +47,12 @@ def read_npz(path: Path, wanted: Collection[str]) -> Arrays:
         return {name: npy.read_array(archive.open(member)) for name, member in members.items()}
 
 
-def read_h5(path: Path, wanted: Collection[str]) -> Arrays:
+def _read_h5(graph: Graph, path: Path) -> Arrays:
     import h5py
 
     with h5py.File(path, "r") as file:
-        note_ignored(path, (name for name in file if name not in wanted))
         found = {}
-        for name in [name for name in file if name in wanted]:
+        for name in _chosen(graph, path, list(file)):
             entry = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
             if not isinstance(entry, h5py.Dataset) or entry.external or entry.is_virtual:
                 raise InputError(
@@ -117,8 +124,8 @@ def _last_rows(graph: Graph, path: Path, raw: Arrays, values: Arrays, rows: int)
 
 
 def read_arrays(graph: Graph, path: Path) -> Part:
-    read = read_npz if path.suffix.lower() == ".npz" else read_h5
-    raw = read(path, {*graph.nodes, "index", "done"})
+    read = _read_npz if path.suffix.lower() == ".npz" else _read_h5
+    raw = read(graph, path)
     values = {
         name: _values(graph, path, node, raw[name]) for name, node in graph.nodes.items() if name in raw
     }

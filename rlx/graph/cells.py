@@ -20,7 +20,7 @@ import pyarrow.parquet
 
 from rlx.core.errors import InputError, suggest
 from rlx.graph.entries import TRUTHS, as_number
-from rlx.graph.sources import check_size, is_text, place
+from rlx.graph.sources import AmbiguousError, check_size, is_text, place
 from rlx.graph.spec import Column
 
 log = logging.getLogger(__name__)
@@ -67,8 +67,19 @@ class Cells:
     delimiter: str = ","
 
     def __post_init__(self) -> None:
-        for position, column in self.columns.items():
-            self.columns[position] = _tidied(column, self.data)
+        for position in self.columns:
+            self.tidy(position)
+
+    def tidy(self, position: int) -> None:
+        self.columns[position] = _tidied(self.columns[position], self.data)
+
+    def drop_empty_rows(self) -> None:
+        filled = np.logical_or.reduce([np.asarray(column.is_valid()) for column in self.columns.values()])
+        if not filled.any():
+            raise InputError(f"{self.path} has only empty cells in the columns that are read.")
+        if not filled.all():
+            self.columns = {position: column.filter(filled) for position, column in self.columns.items()}
+            self.rows = self.rows[filled]
 
     @classmethod
     def of_words(cls, path: Path, words: np.ndarray, data: dict[str, Any]) -> "Cells":
@@ -84,7 +95,7 @@ class Cells:
         """The first wrong cell of a column, for a message."""
         row = wrong.argmax().item()
         value = self.columns[position][row].as_py()
-        shown = "empty" if value is None else f"'{str(value)[:60]}'"
+        shown = "empty" if value is None else repr(str(value)[:60])
         return f"{place(self.path, self.rows[row])}: '{self.headers[position]}' is {shown}"
 
     def decimal_mark(self, positions: Iterable[int]) -> str:
@@ -105,9 +116,11 @@ class Cells:
                 if point.any() and not unclear:
                     unclear = self.cell(position, marked[position])
         if unclear:
-            raise InputError(
+            raise AmbiguousError(
                 f"{unclear}, where the mark may be decimal or set off thousands. "
-                "Say which is the decimal mark in the graph file: data.decimal: ',' or '.'."
+                "Say which is the decimal mark in the graph file: data.decimal: ',' or '.'.",
+                "decimal",
+                "," if self.delimiter != "," and "," in unclear.rpartition(" is ")[2] else ".",
             )
         return "."
 
@@ -160,7 +173,7 @@ class Cells:
             word = str(self.columns[position][wrong.argmax().item()].as_py())
             raise InputError(
                 f"{place(self.path, self.rows[wrong.argmax()])}: '{column.name}' of the node '{node}' is "
-                f"'{word[:60]}', which is not among its values. {suggest(word, column.labels)}"
+                f"{word[:60]!r}, which is not among its values. {suggest(word, column.labels)}"
             )
         return codes
 
@@ -226,7 +239,7 @@ def _read_csv(path: Path, names: Collection[str], choose: Choose, data: dict[str
         row = ragged[0]
         raise InputError(
             f"{place(path, row.number - header_line + header_row)} has {row.actual_columns} cells, "
-            f"but the header in row {header_row} has {len(headers)}. Mend or remove it: {row.text[:80]}"
+            f"but the header in row {header_row} has {len(headers)}. Mend or remove it: {row.text[:80]!r}"
         ) from error
     kept = np.concatenate(filled)
     rows = np.delete(np.arange(len(kept) + len(blank)), blank)[kept] + header_row + 1

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -185,7 +186,7 @@ def _tried(function: Callable[..., Any], title: str, width: int, examples: Array
     for differentiable, takes_tensors in ((True, True), (False, False), (False, True)):
         expert = Expert(function, title, tuple(examples), width, differentiable, takes_tensors)
         try:
-            with Watch(), np.errstate(all="ignore"):
+            with Watch(), warnings.catch_warnings(action="ignore"):
                 expert(tensors)
         except InputError as error:
             errors.append(error)

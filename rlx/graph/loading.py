@@ -9,7 +9,7 @@ import numpy as np
 from rlx.core.errors import InputError
 from rlx.graph.arrays import read_arrays
 from rlx.graph.logs import Logs
-from rlx.graph.sources import FileLogs, Part, is_text, place
+from rlx.graph.sources import FileLogs, Part, is_table, place
 from rlx.graph.spec import HISTORY, NEXT, Column, Graph
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def _read(graph: Graph, path: Path) -> Part:
             raise
         except Exception as error:
             raise InputError(f"{path} cannot be read as {path.suffix[1:]}: {error}.") from error
-    if not is_text(path) and path.suffix.lower() not in (".parquet", ".pq"):
+    if not is_table(path):
         raise InputError(
             f"{path} is not a kind of file that rlx reads. Save it as .csv, .parquet, .npz or .h5."
         )

@@ -133,7 +133,7 @@ def _data(given: Any) -> dict[str, Any]:
     for key in entries.mapping(given, "`data`").keys() - _DATA_KEYS:
         raise InputError(f"`data` has no key '{key}'. {suggest(key, _DATA_KEYS)}")
     data: dict[str, Any] = {}
-    for key, value in entries.options(given, "`data`", _DATA_KEYS).items():
+    for key, value in entries.mapping(given, "`data`").items():
         if key == "missing":
             data[key] = list(entries.texts(value, "data.missing"))
         elif key == "where":

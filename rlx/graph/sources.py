@@ -1,6 +1,8 @@
 """What the readers of log files share: rows that remember where they came from."""
 
+import difflib
 import logging
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,14 @@ log = logging.getLogger(__name__)
 MOST_BYTES = 4 << 30
 
 
+class AmbiguousError(InputError):
+    """A file can be read in two ways. `data.<key>` would settle it, and `likely` is the better guess."""
+
+    def __init__(self, message: str, key: str = "", likely: str = "") -> None:
+        super().__init__(message)
+        self.key, self.likely = key, likely
+
+
 def place(path: Path, number: int) -> str:
     """A text file's rows count as in a spreadsheet, and those of the others as in Python."""
     return f"{path}, row {number}" + ("" if is_text(path) else " (counting from 0)")
@@ -24,6 +34,10 @@ def place(path: Path, number: int) -> str:
 
 def is_text(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv", ".txt")
+
+
+def is_table(path: Path) -> bool:
+    return is_text(path) or path.suffix.lower() in (".parquet", ".pq")
 
 
 @dataclass
@@ -64,6 +78,14 @@ def readings(graph: Graph, raw: np.ndarray) -> np.ndarray:
             if (number := as_number(word)) is not None:
                 values[raw == number] = np.nan
     return values
+
+
+def misspelling(name: str, spare: Iterable[str]) -> str | None:
+    """An unused name that is most likely meant for `name`: but for a slip, its case, or a unit."""
+    plain = {re.split(r"[(\[]", each)[0].strip().lower(): each for each in spare}
+    alike = [each for each in plain if re.findall(r"\d+", each) == re.findall(r"\d+", name)]
+    near = difflib.get_close_matches(name.lower(), alike, n=1, cutoff=0.85)
+    return plain[near[0]] if near else None
 
 
 def note_ignored(path: Path, names: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rlx.core.errors import InputError, suggest
 from rlx.graph.cells import Cells, fold, read_cells
-from rlx.graph.sources import Part, note_ignored, readings
+from rlx.graph.sources import Part, misspelling, note_ignored, readings
 from rlx.graph.spec import NEXT, Graph
 from rlx.graph.timeline import arrange
 from rlx.graph.times import is_number, read_times
@@ -64,19 +64,13 @@ class _Layout:
 
     def _check_absent(self, node: str, found: list[int | None], spare: list[str]) -> None:
         """A node may be latent, but not in part, nor by a slip in a header."""
-        for column, spellings, at in zip(
-            self.graph.nodes[node].columns, self.spellings[node], found, strict=True
-        ):
+        for spellings, at in zip(self.spellings[node], found, strict=True):
             if at is not None:
                 continue
-            near = [
-                each for each in spare if fold(each.partition("(")[0].partition("[")[0]) == fold(column.name)
-            ]
-            if node in self.graph.transitions.values():
-                near = []
-            if near or any(each is not None for each in found) or node in self.graph.externals:
-                near = near or difflib.get_close_matches(spellings[0], spare, n=1)
-                mend = f"Rename '{near[0]}' if that is it." if near else "Add it, or mend its name."
+            slip = misspelling(spellings[0], spare)
+            if slip or any(each is not None for each in found) or node in self.graph.externals:
+                near = slip or next(iter(difflib.get_close_matches(spellings[0], spare)), None)
+                mend = f"If that is '{near}', give them one name." if near else "Add it, or mend its name."
                 raise InputError(f"{self.path} has no column '{spellings[0]}' for the node '{node}'. {mend}")
 
     def choose(self, headers: list[str]) -> set[int]:
@@ -107,16 +101,6 @@ class _Layout:
         return used
 
 
-def _drop_empty_rows(cells: Cells) -> None:
-    """Those with not even a time or a trajectory, which can have no place."""
-    filled = np.logical_or.reduce([np.asarray(column.is_valid()) for column in cells.columns.values()])
-    if not filled.any():
-        raise InputError(f"{cells.path} has nothing in the graph's columns.")
-    if not filled.all():
-        cells.columns = {position: column.filter(filled) for position, column in cells.columns.items()}
-        cells.rows = cells.rows[filled]
-
-
 def _ids(cells: Cells, position: int) -> np.ndarray:
     """Each row's trajectory, counted in order of appearance."""
     column = cells.columns[position]
@@ -140,7 +124,8 @@ def read_table(graph: Graph, path: Path) -> Part:
     cells = read_cells(path, layout.names, layout.choose, graph.data)
     time, trajectory = (layout.others.get(graph.data.get(key, "")) for key in ("time", "trajectory"))
     if time is not None or trajectory is not None:
-        _drop_empty_rows(cells)
+        # A row with not even a time or a trajectory can have no place.
+        cells.drop_empty_rows()
     wanted = _wanted(cells, layout)
     columns = {
         node: list(zip(at, graph.nodes[node].columns, strict=True)) for node, at in layout.nodes.items()

@@ -2,16 +2,19 @@
 
 import contextlib
 import math
+import re
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from rlx.core.errors import InputError
 from rlx.graph.entries import as_number
+from rlx.graph.sources import AmbiguousError
 
 if TYPE_CHECKING:
     from rlx.graph.cells import Cells
@@ -34,36 +37,36 @@ def _elapsed(stamps: np.ndarray) -> np.ndarray:
 
 
 def _formats(first: str) -> list[str]:
+    """The forms that a timestamp may have. One that starts with the year has the month next."""
+    if half := re.fullmatch(r"(.*?)( ?)[AP]M", first, re.IGNORECASE):
+        return [f"{each.replace('%H', '%I')}{half[2]}%p" for each in _formats(half[1])]
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(first, dayfirst=dayfirst) for dayfirst in (False, True)]
-    found = [
-        each for each in dict.fromkeys(guesses) if each and not each.startswith(("%Y-%d", "%Y/%d", "%Y.%d"))
-    ]
-    if first.upper().endswith(("AM", "PM")):
-        found = [
-            each.replace("%H", "%I").removesuffix("AM").removesuffix("PM").removesuffix("%p")
-            for each in found
-        ]
-        return [f"{each}%p" for each in found]
+    found = [each for each in dict.fromkeys(guesses) if each and not re.match("%Y.?%d", each)]
     return found or ["%H:%M:%S" if first.count(":") == 2 else "%H:%M"]
 
 
+def _stamps(words: Any, form: str) -> np.ndarray:
+    """NaT where a cell is not of that form."""
+    quick = pc.strptime(words, form, "s", error_is_null=True)
+    stamps = np.asarray(quick).astype("datetime64[us]")
+    # Arrow is far quicker, but has no fractions of a second, and takes 31 April for 1 May.
+    unsure = np.asarray(pc.less_equal(pc.day(quick), 3).fill_null(True))
+    try:
+        careful = pd.to_datetime(words.filter(unsure).to_pandas(), format=form, utc=True, errors="coerce")
+    except (ValueError, re.error) as error:
+        raise InputError(f"data.time_format '{form}' cannot be used: {error}") from error
+    stamps[unsure] = careful.dt.tz_localize(None)
+    return stamps
+
+
 def _parsed(cells: "Cells", position: int) -> np.ndarray:
-    words = cells.columns[position].to_pandas()
-    formats = [cells.data["time_format"]] if "time_format" in cells.data else _formats(words[0])
+    words = cells.columns[position]
+    formats = [cells.data["time_format"]] if "time_format" in cells.data else _formats(words[0].as_py())
     # A spread of rows rules out most wrong formats at little cost.
     sample = words[:: len(words) // 1000 + 1]
-
-    def read(some: pd.Series, form: str) -> np.ndarray:
-        try:
-            return np.asarray(
-                pd.to_datetime(some, format=form, utc=True, errors="coerce").dt.tz_localize(None)
-            )
-        except ValueError as error:
-            raise InputError(f"data.time_format '{form}' cannot be used: {error}") from error
-
-    failures = {form: np.isnat(read(sample, form)).sum() for form in formats}
-    tried = {form: read(words, form) for form in formats if failures[form] == min(failures.values())}
+    failures = {form: np.isnat(_stamps(sample, form)).sum() for form in formats}
+    tried = {form: _stamps(words, form) for form in formats if failures[form] == min(failures.values())}
     whole = {form: _elapsed(stamps) for form, stamps in tried.items() if not np.isnat(stamps).any()}
     if not whole:
         wrong = min((np.isnat(stamps) for stamps in tried.values()), key=np.sum)
@@ -73,9 +76,11 @@ def _parsed(cells: "Cells", position: int) -> np.ndarray:
         )
     first, *others = whole.values()
     if others and (differ := first != others[0]).any():
-        raise InputError(
+        raise AmbiguousError(
             f"{cells.cell(position, differ)}, where the day or the month may come first. "
-            f"Set data.time_format to {' or '.join(map(repr, whole))}."
+            f"Set data.time_format to {' or '.join(map(repr, whole))}.",
+            "time_format",
+            min(whole, key=lambda form: np.ptp(whole[form])),
         )
     return first
 

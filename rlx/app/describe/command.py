@@ -1,24 +1,11 @@
 """One `rlx describe`."""
 
-from collections.abc import Iterable, Sequence
-
-from rich.table import Table
-
 from rlx.app.describe.mermaid import flowchart
 from rlx.app.describe.survey import Survey, bytes_text, shape_text, survey
+from rlx.app.describe.table import plain_table
 from rlx.app.display import Display, console
 from rlx.app.plan import Plan
 from rlx.app.training import Training
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool = False) -> Table:
-    table = Table(box=None, padding=(0, 2, 0, 0))
-    for heading in headings:
-        last = heading == headings[-1]
-        table.add_column(heading, overflow="fold", justify="right" if numbers and last else "left")
-    for row in rows:
-        table.add_row(*row)
-    return table
 
 
 def _show(found: Survey) -> None:
@@ -33,11 +20,13 @@ def _show(found: Survey) -> None:
     ]
     sizes = found.sizes | {"in all": sum(found.sizes.values())}
     screen = console()
-    screen.print(_table(("component", "name", "class"), found.components), "", found.env, sep="\n")
-    screen.print(_table(("tensor", "space"), (found.observations | found.actions).items()), "")
-    screen.print(_table(("layer", "type", "output", "parameters"), layers, numbers=True))
+    screen.print(plain_table(("component", "name", "class"), found.components), "", found.env, sep="\n")
+    screen.print(plain_table(("tensor", "space"), (found.observations | found.actions).items()), "")
+    screen.print(plain_table(("layer", "type", "output", "parameters"), layers, numbers=True))
     screen.print(f"{found.parameters:,} parameters, of which {found.trained:,} are trained.\n")
-    screen.print(_table(("memory for", "size"), ((key, bytes_text(n)) for key, n in sizes.items()), True))
+    screen.print(
+        plain_table(("memory for", "size"), ((key, bytes_text(n)) for key, n in sizes.items()), True)
+    )
     screen.print(f"The run folder will take up to about {bytes_text(found.disk)}.")
 
 

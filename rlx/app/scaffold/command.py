@@ -42,8 +42,13 @@ def _check_name(kind: str, name: str) -> None:
 
 
 def new(kind: str, name: str) -> None:
+    if kind == "graph":
+        from rlx.app.scaffold.graph import new_graph
+
+        new_graph(Path(name))
+        return
     if kind not in _TESTS:
-        raise InputError(f"There is no kind of plugin called '{kind}'. {suggest(kind, _TESTS)}")
+        raise InputError(f"There is no kind of plugin called '{kind}'. {suggest(kind, [*_TESTS, 'graph'])}")
     if is_rlx_checkout(Path.cwd()):
         raise InputError("This is rlx's own checkout. Run `rlx new` in your project's folder.")
     _check_name(kind, name)
