@@ -17,11 +17,12 @@ agent:
   normalize_obs: true
   schedules:
     lr: {to: 0}
+    margin_coef: {to: 0, over: 0.5}  # so that it can do better than the demonstrations
 network:
   hidden: [64, 64]
 memory:
   capacity: 20000
 eval:
-  episodes: 20
+  episodes: 50
   final_episodes: 100
   num_envs: 50

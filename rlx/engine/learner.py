@@ -38,8 +38,8 @@ class Learner:
         self.n_step = self.config.n_step if off_policy else 1
         self._target_every = self.config.target_every if agent.targets else None
         self._prepares = type(agent).prepare is not Agent.prepare
-        self._reads_chunks = self._prepares or self.config.normalize_obs or self.config.normalize_reward
-        self._perturbs = isinstance(agent.policy.explorer, ParameterNoise)
+        self._reads_chunks = self._prepares or self.config.normalize_reward
+        self._perturbs = any(isinstance(part, ParameterNoise) for part in agent.modules())
         self._totals = self.update.totals
         self._done = self._unreported = 0
 
@@ -69,17 +69,19 @@ class Learner:
 
     @torch.no_grad()
     def prepare(self, chunk: Arrays, observe: bool = True) -> Arrays:
-        """The chunk with the agent's extra fields, after the normalisers have seen it."""
+        """The chunk with the agent's extra fields, after the reward's scaler has seen it."""
         if not self._reads_chunks:
             return chunk
         fields = self._tensors(chunk)
-        if observe:
-            self.agent.task.inputs.observe(fields)
-            if isinstance(self.update.rewards, RewardScaler):
-                ended = fields["terminated"] | fields["truncated"]
-                self.update.rewards.observe(fields["reward"], ended, self.agent.hp.gamma)
+        if observe and isinstance(self.update.rewards, RewardScaler):
+            ended = fields["terminated"] | fields["truncated"]
+            self.update.rewards.observe(fields["reward"], ended, self.agent.hp.gamma)
         extras = self.agent.prepare(self.update.batch(fields)) if self._prepares else {}
         return chunk | {name: values.cpu().numpy() for name, values in extras.items()}
+
+    def _observe(self, chunk: Arrays) -> None:
+        if self.config.normalize_obs:
+            self.agent.task.inputs.observe(self._tensors(chunk))
 
     def _passed(self, every: int, step: int) -> bool:
         """Whether the round that ends at `step` has crossed a multiple of `every`."""
@@ -87,11 +89,17 @@ class Learner:
 
     def learn(self, chunk: Arrays, step: int) -> None:
         """Store the chunk that ended at env step `step`, if there is one, then do a round of updates."""
+        # An on-policy agent must learn with the statistics that it acted with, once it has any.
+        late = not self.config.replays and step > self.rows
         if chunk:
+            if not late:
+                self._observe(chunk)
             self.memory.add(self.prepare(chunk))
         if step < self.warmup:
             return
         self.practise(self.updates, step)
+        if late:
+            self._observe(chunk)
         if self._perturbs and chunk and self._passed(self.config.noise_every * self.num_envs, step):
             policy: Any = self.agent.policy
             policy.explorer.redraw(policy.actor, policy.head, policy.inputs(self._tensors(chunk)), policy.hp)
