@@ -4,8 +4,10 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from helpers import PROBES, ROOT, onnx_actions, rlx, small, train
+from in_process import cli
 
 from rlx.app import launch
 from rlx.core import InputError
@@ -148,13 +150,11 @@ def test_other_ways_to_end():
 )
 def test_a_run_folder_of_a_released_format_opens(stored):
     run = RunFolder(Path(shutil.copytree(stored, "run")))
-    obs = np.random.default_rng(0).normal(
-        size=(50, run.summary()["spaces"]["observations"]["obs"]["shape"][0])
-    )
-    shipped = onnx_actions(run.policy_file, obs=obs.astype(np.float32))["action"]
-    rlx("export", "run")
-    np.testing.assert_allclose(
-        onnx_actions(run.policy_file, obs=obs.astype(np.float32))["action"], shipped, atol=1e-5
-    )
+    rng, inputs = np.random.default_rng(0), onnxruntime.InferenceSession(run.policy_file).get_inputs()
+    given = {each.name: rng.normal(size=(50, each.shape[1])).astype(np.float32) for each in inputs}
+    shipped = onnx_actions(run.policy_file, **given)
+    cli("export", "run")
+    for name, values in onnx_actions(run.policy_file, **given).items():
+        np.testing.assert_allclose(values, shipped[name], atol=1e-5)
     summary = resume(run, "steps=128").summary()
     assert (summary["steps"], summary["resumes"][0]["step"]) == (128, 64)
