@@ -57,7 +57,7 @@ def test_sequences_give_what_the_policy_gave_step_by_step():
 
 
 @pytest.mark.parametrize(("agent", "network", "masked"), [("ppo", "lstm", "obs"), ("dqn", "gru", "info")])
-def test_it_remembers_and_never_takes_a_masked_action(agent, network, masked):
+def test_it_remembers_and_never_takes_a_masked_action(agent, network, masked, capfd):
     """The env fails on a masked action, in the warm-up, exploration and evaluation."""
     run = train(
         agent,
@@ -70,6 +70,7 @@ def test_it_remembers_and_never_takes_a_masked_action(agent, network, masked):
     )
     assert run.summary()["eval_return_mean"] == 1
     runtime = onnxruntime.InferenceSession(run.policy_file)
+    assert "onnxruntime" not in capfd.readouterr().err  # It warned of the clock's one-hot.
     states = ["state.h0", "state.c0"][: 1 + (network == "lstm")]
     assert {each.name for each in runtime.get_inputs()} == {"obs.cue", "obs.clock", "action_mask", *states}
     assert [each.name for each in runtime.get_outputs()] == ["action", *(f"next_{name}" for name in states)]

@@ -82,6 +82,16 @@ class _Weightless(nn.Module):
         return self.call(dict(zip(self.names, tensors[-count:], strict=True)), tensors[:-count])
 
 
+def _name_casts(model: onnx.ModelProto) -> None:
+    """ONNX Runtime warns whoever loads a file in which CastLike works on constants, as a one-hot's does."""
+    typed = onnx.shape_inference.infer_shapes(model).graph
+    types = {each.name: each.type.tensor_type.elem_type for each in (*typed.input, *typed.value_info)}
+    for node in model.graph.node:
+        if node.op_type == "CastLike" and types.get(node.input[1]):
+            node.op_type = "Cast"
+            node.attribute.append(onnx.helper.make_attribute("to", types[node.input.pop()]))
+
+
 def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
     weightless, weights = _Weightless(flat).eval(), named_state(flat)
     # An example batch of 1 would fix the batch size.
@@ -116,6 +126,7 @@ def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
         traced, inputs, outputs, FORMAT, _OPSET, torch.__version__, importlib.metadata.version("onnxscript")
     )
     model = onnx.load_from_string(cache.fetch(key, ".onnx", export).read_bytes())
+    _name_casts(model)
     read = {name for node in model.graph.node for name in node.input}
     del model.graph.input[len(leaves) :]
     model.graph.initializer.extend(
