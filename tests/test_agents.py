@@ -1,5 +1,7 @@
 """What is particular to each agent beyond the contract, and learning from datasets."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from helpers import PROBES, onnx_actions, rounds, small, train
 
 from rlx.core import InputError
 from rlx.core.state import capture
+from rlx.engine.checkpoints import Checkpoints
 from rlx.engine.evaluation import Stopped, evaluate
 from rlx.nn import Batch
 from rlx.testing.contract import built, perfect_play
@@ -171,10 +174,42 @@ def test_pretraining_learns_before_any_step_and_resumes_from_its_middle(agent, c
         (("dataset=DATA",), "Nothing would read the dataset"),
         (("agent.offline=true",), "needs memory=dataset"),
         (("agent=bc", "memory=demonstrations", "dataset=DATA"), "no loss of BC reports `errors`"),
+        (("agent=bc", "dataset=DATA", "agent.normalize_reward=true"), "offline=true takes none"),
         (("memory=hindsight",), "needs a goal env"),
     ],
 )
 def test_a_dataset_or_memory_that_would_go_unused_is_refused(overrides, message):
     overrides = [each.replace("DATA", f"{perfect_play(False).name}/match-v0") for each in overrides]
     with pytest.raises(InputError, match=message), built(*small("dqn", MATCH, *overrides)):
+        pass
+
+
+def test_a_baseline_cannot_pretrain():
+    settings = MATCH, f"dataset={perfect_play(False).name}/match-v0", "pretrain.updates=1"
+    with pytest.raises(InputError, match="cannot pretrain"), built("agent=random", *settings):
+        pass
+
+
+def test_pretraining_counts_as_training_time(tmp_path):
+    settings = MATCH, f"dataset={perfect_play(False).name}/match-v0", "pretrain.updates=2"
+    with built(*small("ppo", *settings)) as trainer:
+        trainer.pretrain(Checkpoints(tmp_path), mock.Mock(stopping=lambda: False))
+        assert trainer.at.seconds == trainer.at.logged_seconds > 0
+
+
+def test_a_memorys_schedules_follow_a_budget_of_episodes():
+    settings = MATCH, f"dataset={perfect_play(False).name}/match-v0", "memory=demonstrations"
+    settings += "steps=null", "episodes=8", "memory.schedules.share={to:0}"
+    with built(*small("dqn", *settings)) as trainer:
+        rounds(trainer, 2)
+        memory = trainer.learner.memory
+        assert trainer.progress == 0.5
+        assert memory.own.now["beta"] == memory.shown.now["beta"] == pytest.approx(0.7)
+        assert next(memory.batches(1))["demonstrated"].mean() == 0.125
+
+
+@pytest.mark.parametrize("agent", ["ppo", "bc"])
+def test_a_bounded_distribution_is_refused_for_unbounded_actions(agent):
+    settings = f"agent={agent}", SPACES, "env.kwargs.action=unbounded", "agent.distribution=beta"
+    with pytest.raises(InputError, match="needs bounds"), built(*settings):
         pass

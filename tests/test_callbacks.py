@@ -98,6 +98,10 @@ def test_a_plateau_is_counted_across_a_kill():
     assert train("timed", "callback=time_limit", "callback.time_limit.seconds=1e-9").summary()["steps"] == 16
 
 
+def test_a_plateau_with_no_evaluations_to_watch_says_so():
+    assert "eval.every=null has none" in cli("train", *small("ppo", "callback=plateau", "eval.every=null"))
+
+
 def test_a_fault_names_the_callback():
     failed = train("a", "callback=diary", "callback.diary.fail_in=evaluation", code=1)
     assert "The callback 'diary' failed in on_evaluation at step 32: KeyError" in failed

@@ -6,7 +6,7 @@ import gymnasium as gym
 import minari
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from helpers import PROBES, small, train, write
 from in_process import cli
 from minari.data_collector import EpisodeBuffer
@@ -56,6 +56,7 @@ def test_what_is_written_is_read_back_exactly(obs, action):
 def test_a_mask_is_kept_or_else_allows_everything():
     masked = Layout(Dict({"obs": VECTOR.space, MASK: MultiBinary(2)}), "")
     given = episode(masked, rows=20)
+    given["env.action"] = given[MASK].argmax(1)
     datasets.write(Path("with"), [given], masked, CHOICE, {})
     datasets.write(Path("without"), [episode()], VECTOR, CHOICE, {})
     np.testing.assert_array_equal(
@@ -63,6 +64,25 @@ def test_a_mask_is_kept_or_else_allows_everything():
     )
     assert datasets.read("without", masked, CHOICE)[MASK].tolist() == [[1, 1]] * 4
     np.testing.assert_array_equal(datasets.read("with", VECTOR, CHOICE)["obs"], given["obs"])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_nested_mask_is_read_under_the_envs_key_and_must_allow_the_action(monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("store").absolute()))
+    actions = Layout(MultiDiscrete([2, 3], start=[0, 4]), "action")
+    masked = Layout(Dict({"obs": VECTOR.space, MASK: MultiBinary(5)}), "")
+    # A part that allows nothing says nothing.
+    legal = np.int8([[1, 0], [0, 0], [1, 1]]), np.int8([[0, 0, 1], [1, 1, 0], [1, 1, 1]])
+    for name, taken in {"good-v0": [[0, 6], [1, 5]], "bad-v0": [[0, 6], [1, 6]]}.items():
+        rest = [0.0] * 2, [False] * 2, [False] * 2, {"legal": legal}
+        buffer = EpisodeBuffer(None, None, None, np.zeros((3, 3)), np.array(taken), *rest)
+        minari.create_dataset_from_buffers(
+            name, [buffer], observation_space=VECTOR.space, action_space=actions.space
+        )
+    found = datasets.read("good-v0", masked, actions, "legal")
+    assert found[MASK].tolist() == [[1, 0, 0, 0, 1], [0, 0, 1, 1, 0]]
+    with pytest.raises(InputError, match=r"'action' is \[1, 6\] at step 1, which that step's mask forbids"):
+        datasets.read("bad-v0", masked, actions, "legal")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import torch
 from torch import Tensor, nn
 
-from rlx.core import Fraction, InputError, NonNegative, OnPolicyConfig, Range, register, settings
+from rlx.core import Fraction, NonNegative, OnPolicyConfig, Range, register, settings
 from rlx.nn import Agent, Batch, Head, Loss, Objective, StateDependent, Stochastic, Task, Tensors, linear
 from rlx.ops import Noise, gae
 
@@ -53,8 +53,6 @@ class PPO(Agent):
 
     def make_head(self) -> Head:
         config, actions = self.config, self.task.actions
-        if config.distribution in ("squashed", "beta") and not all(leaf.bounded.all() for leaf in actions):
-            raise InputError(f"agent.distribution={config.distribution} needs bounds on {actions.space}.")
         if config.exploration == "gsde":
             return StateDependent(actions, config.log_std, squashed=config.distribution == "squashed")
         return Stochastic(actions, config.log_std, config.distribution, config.components)

@@ -1,6 +1,10 @@
 """Callbacks that end a run before its budget does."""
 
+import logging
+
 from rlx.core import Callback, Count, Metrics, NonNegative, Positive, RunView, Settings, register, settings
+
+log = logging.getLogger(__name__)
 
 
 @settings
@@ -19,6 +23,10 @@ class Plateau(Callback):
         super().__init__(config)
         self.best: float | None = None
         self.waited = 0
+
+    def on_start(self, run: RunView) -> None:
+        if run.config["eval"]["every"] is None:
+            log.warning("callback=plateau watches periodic evaluations, and eval.every=null has none.")
 
     def on_evaluation(self, run: RunView, scores: Metrics) -> Metrics | None:
         metric = run.config["eval"]["metric"].removeprefix("eval/")

@@ -3,31 +3,17 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlx.core import MASK, InputError, Layout, RunError, describe
+from rlx.core import MASK, InputError, Layout, RunError, describe, flat_mask
 
 _METHOD = "action_masks"
 Place = tuple[Literal["obs", "info", "method"], str]
-
-
-def _flat(mask: Any, actions: spaces.Space | None) -> np.ndarray:
-    """Gymnasium nests a mask as it does the action space, with one array for each choice to make."""
-    if isinstance(mask, Mapping) and isinstance(actions, spaces.Dict):
-        parts = [_flat(mask[key], child) for key, child in actions.items() if key in mask]
-    elif isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
-        children: Any = [None] * len(mask)
-        if isinstance(actions, spaces.Tuple) and len(actions) == len(mask):
-            children = actions
-        parts = [_flat(part, child) for part, child in zip(mask, children, strict=True) if part is not None]
-    else:
-        return (np.ravel(mask) != 0).astype(np.int8)
-    return np.concatenate([np.zeros(0, np.int8), *parts])
 
 
 def find(env: gym.Env, setting: str, name: str) -> Place | None:
@@ -83,7 +69,7 @@ class Masked(gym.Wrapper):
             given = self._method() if self._where == "method" else info.get(self._key)
         if given is None and not ended:
             raise RunError(f"its {self._where} gave no '{self._key}', which it must at every step")
-        self._mask = np.ones(self._width, np.int8) if given is None else _flat(given, self.action_space)
+        self._mask = np.ones(self._width, np.int8) if given is None else flat_mask(given, self.action_space)
         if len(self._mask) != self._width:
             raise InputError(
                 f"The mask '{self._key}' of the env's {self._where} has {len(self._mask)} entries, but "

@@ -34,11 +34,17 @@ class Demonstrations(Memory):
         kind: Any = Prioritized if config.prioritized else Replay
         rows = len(spec.demonstrations["reward"])
         whole = replace(spec, chunk=spec.demonstrations, total_steps=rows)
-        changes: dict[str, Any] = {"capacity": rows, "schedules": {}}
+        changes: dict[str, Any] = {"capacity": rows}
         self.shown = kind(replace(config, **changes), whole, rng)
         self.shown.add(spec.demonstrations)
         mixes = config.share < 1 or config.schedules.get("share")
         self.own = kind(config, spec, rng) if mixes else None
+        self.schedule(0.0)
+
+    def schedule(self, progress: float) -> None:
+        self.share = self.config.scheduled(progress).get("share", self.config.share)
+        for memory in filter(None, (self.shown, self.own)):
+            memory.schedule(progress)
 
     def add(self, chunk: Arrays) -> None:
         if self.own:
@@ -49,10 +55,7 @@ class Demonstrations(Memory):
         sequences = self.spec.batch_size // self.shown.length
         if not (self.own and self.own.added):
             return [(self.shown, sequences)]
-        progress = self.own.added / self.spec.total_steps if self.spec.total_steps else 0.0
-        shown = round(sequences * self.config.scheduled(progress).get("share", self.config.share))
-        if self.config.prioritized:
-            self.shown.now = self.own.now
+        shown = round(sequences * self.share)
         return [(memory, n) for memory, n in ((self.shown, shown), (self.own, sequences - shown)) if n]
 
     def batches(self, count: int) -> Iterator[Arrays]:

@@ -61,17 +61,14 @@ class Prioritized(Replay):
         self.config = config
         self.together = 1  # Each batch's errors change the next draw.
         self.priorities = Priorities(self.size)
-        self.follow(0)
+        self.schedule(0.0)
 
-    def follow(self, steps: int) -> None:
-        """Bring the schedules to this step of the run."""
-        progress = steps / self.spec.total_steps if self.spec.total_steps else 0.0
+    def schedule(self, progress: float) -> None:
         self.now = self.config.floats() | self.config.scheduled(progress)
 
     def add(self, chunk: Arrays) -> None:
         self.priorities.add(np.arange(self.added, self.added + chunk["reward"].size) % self.capacity)
         super().add(chunk)
-        self.follow(self.added)
 
     def draw(self, count: int, sequences: int) -> Arrays:
         self._drawn, weights = self.priorities.draw(sequences, self.rng, self.now["beta"])
@@ -97,4 +94,3 @@ class Prioritized(Replay):
         if len(self.priorities.tree.leaves) < (filled := len(self.rows["reward"])):
             self.priorities = Priorities(filled)
         self.priorities.load_state_dict(state["priorities"])
-        self.follow(self.added)

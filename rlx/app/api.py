@@ -14,7 +14,7 @@ from rlx.app.isolation import isolated
 from rlx.app.overrides import quoted
 from rlx.app.stored import open_to_play
 from rlx.core.errors import InputError, RunError, describe
-from rlx.core.spaces import MASK
+from rlx.core.spaces import MASK, flat_mask
 from rlx.io.flat import flatten
 from rlx.io.own_code import use_working_directory
 from rlx.io.run_folder import RunFolder
@@ -54,21 +54,20 @@ class _Actor:
     """A checkpoint's policy, for one observation at a time."""
 
     def __init__(self, run: "Run", seed: int | None) -> None:
-        from rlx.engine.evaluation import Player
+        from rlx.engine.player import Player
 
         stored = open_to_play(str(run.path), [], None, run.trust)
         with policies.opened(stored, run.checkpoint) as loaded:
             self.observations, self.actions = loaded.env.observations, loaded.env.actions
             self.player = Player(loaded.agent.policy, 1, seed)
-        key = getattr(loaded.plan.env.config, "action_mask", None)
-        self.mask_key = MASK if key in ("auto", None) else key
+        self.mask_key = loaded.plan.mask_key
 
     def act(self, obs: Any, mask: Any) -> Any:
         if any(leaf.name == MASK for leaf in self.observations):
             mask = obs.get(self.mask_key) if mask is None and isinstance(obs, dict) else mask
             if mask is None:
                 raise InputError("This policy needs the env's mask, as in act(obs, info['action_mask']).")
-            obs = {"obs": obs, MASK: np.hstack([np.ravel(part) for part in mask])}
+            obs = {"obs": obs, MASK: flat_mask(mask, self.actions.space)}
         try:
             arrays = self.observations.stack([obs])
         except (ValueError, TypeError, LookupError) as error:

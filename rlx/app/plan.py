@@ -17,6 +17,7 @@ from rlx.core.errors import InputError, suggest
 from rlx.core.registry import EVERY_KIND, KINDS, Choice
 from rlx.core.schedules import Scheduled
 from rlx.core.settings import Settings, settings
+from rlx.core.spaces import MASK
 from rlx.engine.config import LoopConfig
 from rlx.io import own_code
 from rlx.io.redaction import redact
@@ -54,6 +55,12 @@ class Plan:
     network: Choice
     memory: Choice
     callbacks: dict[str, Choice] = dataclasses.field(default_factory=dict)
+
+    @property
+    def mask_key(self) -> str:
+        """The key under which the env gives its action mask, if it has one."""
+        key = getattr(self.env.config, "action_mask", None)
+        return MASK if key in ("auto", None) else key
 
     def as_dict(self) -> dict[str, Any]:
         """The config as plain data, with every default filled in."""

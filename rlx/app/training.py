@@ -46,7 +46,8 @@ class Training:
         if config.tracking.tensorboard:
             require("tensorboard", "tensorboard", "tracking.tensorboard=true")
         with contextlib.ExitStack() as stack:
-            dataset = datasets.read(config.dataset, env.observations, env.actions) if config.dataset else None
+            spaces = env.observations, env.actions
+            dataset = datasets.read(config.dataset, *spaces, plan.mask_key) if config.dataset else None
             self.dataset_hash = datasets.fingerprint(config.dataset) if config.dataset else None
             self.layouts = image_layouts(env.observations, plan.env.config.image_layout, env.stacked)
             # On one thread, because orthogonal initialisation depends on how many there are.
@@ -258,6 +259,8 @@ class Training:
     def _train(self, folder: RunFolder) -> None:
         trainer, callbacks = self.trainer, self.callbacks
         watcher = RunWatcher(folder, self.display, callbacks)
+        if (early := trainer.pretraining) and early.done < early.updates:
+            self.display.phase(f"Pretraining for {early.updates - early.done:,} updates")
         with watcher.watching(self.plan.run):
             ended = trainer.run(CheckpointsWithCallbacks(folder.checkpoints, callbacks), watcher)
         if callbacks.stopped:

@@ -9,7 +9,7 @@ from rlx.core.network_config import ConvConfig, DenseConfig, Layer, Width
 from rlx.core.registry import register
 from rlx.core.schedules import Scheduled
 from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
-from rlx.core.spaces import MASK, Arrays, Layout, Leaf
+from rlx.core.spaces import MASK, Arrays, Layout, Leaf, flat_mask
 from rlx.core.state import GlobalRandom, capture
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "Width",
     "capture",
     "describe",
+    "flat_mask",
     "register",
     "require",
     "settings",

@@ -59,6 +59,9 @@ class Memory(Stateful, ABC):
     def batches(self, count: int) -> Iterator[Arrays]:
         """Draw `count` batches of `spec.batch_size` rows."""
 
+    def schedule(self, progress: float) -> None:
+        """Take the share of the run that is done, before each round's `add`."""
+
     def prioritize(self, errors: np.ndarray) -> None:
         """Take the agent's error for each row of the latest batch. Called if batches have a `weight`."""
 

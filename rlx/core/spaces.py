@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -103,6 +103,21 @@ def _nest(space: spaces.Space, values: Iterator[Any]) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(_nest(child, values) for child in space)
     return next(values)
+
+
+def flat_mask(mask: Any, actions: spaces.Space | None, batch: tuple[int, ...] = ()) -> np.ndarray:
+    """An env's mask as the leaf `MASK`. Gymnasium nests one as it does the action space."""
+    if isinstance(mask, Mapping) and isinstance(actions, spaces.Dict):
+        parts = [flat_mask(mask[key], child, batch) for key, child in actions.items() if key in mask]
+    elif isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
+        children: Any = [None] * len(mask)
+        if isinstance(actions, spaces.Tuple) and len(actions) == len(mask):
+            children = actions
+        pairs = zip(mask, children, strict=True)
+        parts = [flat_mask(part, child, batch) for part, child in pairs if part is not None]
+    else:
+        return (np.reshape(mask, (*batch, -1)) != 0).astype(np.int8)
+    return np.concatenate([np.zeros((*batch, 0), np.int8), *parts], -1)
 
 
 class Layout:

@@ -88,9 +88,18 @@ def _check_wiring(config: LoopConfig, agent: Agent, memory: registry.Choice, has
             "Nothing would read the dataset. Set pretrain.updates, or use memory=demonstrations, "
             "agent=dqfd or agent=bc."
         )
-    if replays and agent.config.offline and not (demonstrates and config.steps):
+    if config.pretrain.updates and not agent.objectives():
+        raise InputError(
+            "This agent learns nothing, so it cannot pretrain. Drop dataset and pretrain.updates."
+        )
+    offline = replays and agent.config.offline
+    if offline and not (demonstrates and config.steps):
         raise InputError(
             "agent.offline=true takes no env steps. It needs memory=dataset, and a budget of `steps`."
+        )
+    if offline and agent.config.normalize_reward:
+        raise InputError(
+            "agent.normalize_reward measures env steps, and agent.offline=true takes none. Drop it."
         )
 
 

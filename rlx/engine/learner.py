@@ -58,6 +58,7 @@ class Learner:
 
     def schedule(self, step: int, progress: float) -> None:
         self.agent.hp.advance(progress, warming_up=step < self.warmup)
+        self.memory.schedule(progress)
 
     def _tensors(self, chunk: Arrays) -> Tensors:
         """The chunk, with time and env in one axis for all that networks read."""

@@ -123,7 +123,11 @@ class Trainer:
 
     def pretrain(self, checkpoints: Checkpoints, watcher: Watcher) -> None:
         if self.pretraining and self.pretraining.done < self.pretraining.updates:
-            self.at.pretrained = self.pretraining.run(watcher.stopping)
+            at, started = self.at, time.perf_counter()
+            try:
+                at.pretrained = self.pretraining.run(watcher.stopping)
+            finally:  # It is training time, but no part of the first row's steps a second.
+                at.logged_seconds = at.seconds = at.seconds + time.perf_counter() - started
             self.save(checkpoints, watcher)
 
     def round(self, stopping: Callable[[], bool]) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import operator
 import os
 import re
@@ -16,7 +17,7 @@ import psutil
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlx.core.errors import InputError, describe, require
-from rlx.core.spaces import MASK, Arrays, Layout, Leaf
+from rlx.core.spaces import MASK, Arrays, Layout, Leaf, flat_mask
 from rlx.io.run_folder import is_unused
 
 _METADATA = "metadata.json"
@@ -82,8 +83,42 @@ def _within(values: np.ndarray, leaf: Leaf) -> np.ndarray:
     return clipped
 
 
+def _with_tuples(node: Any) -> Any:
+    """Minari gives a tuple in an info back as a dict."""
+    if not isinstance(node, dict):
+        return node
+    if "_index_0" in node:
+        return tuple(_with_tuples(node[f"_index_{place}"]) for place in range(len(node)))
+    return {key: _with_tuples(child) for key, child in node.items()}
+
+
+def _masks(episode: dict[str, Any], key: str, leaf: Leaf, actions: Layout) -> np.ndarray:
+    """Envs give theirs in a Dict observation or in the info, and so do datasets. `write` uses `MASK`."""
+    rows = len(episode["rewards"]) + 1
+    for name, part in itertools.product((key, MASK), (episode["observations"], episode["infos"])):
+        if isinstance(part, dict) and name in part:
+            try:
+                return flat_mask(_with_tuples(part[name]), actions.space, (rows,)).reshape(rows, leaf.size)
+            except ValueError:
+                raise InputError(f"'{name}' does not hold {leaf.size} entries for each observation") from None
+    return np.ones((rows, leaf.size), np.int8)
+
+
+def _check_allowed(arrays: Arrays, actions: Layout) -> None:
+    """The loss for imitating an action that the policy cannot take would swamp all others."""
+    steps, end = np.arange(len(arrays[MASK])), 0
+    for leaf in (leaf for leaf in actions if leaf.categorical):
+        taken = arrays[f"env.{leaf.name}"]
+        columns = (taken - leaf.low).reshape(len(steps), leaf.size).astype(int).T
+        for chosen, count in zip(columns, leaf.choices, strict=True):
+            allowed, end = arrays[MASK][:, end : end + count] > 0, end + count
+            for step in np.flatnonzero(allowed.any(1) & ~allowed[steps, chosen]):
+                value = taken[step].astype(int).tolist()
+                raise InputError(f"'{leaf.name}' is {value} at step {step}, which that step's mask forbids")
+
+
 def _transitions(
-    episode: dict[str, Any], found: dict[str, Leaf], observations: Layout, actions: Layout
+    episode: dict[str, Any], found: dict[str, Leaf], observations: Layout, actions: Layout, mask_key: str
 ) -> Arrays:
     count = len(episode["rewards"])
 
@@ -94,15 +129,14 @@ def _transitions(
     arrays: Arrays = {}
     for leaf in observations:
         if leaf.name == MASK:
-            # Envs give it in their info or in a Dict observation, and so do their datasets.
-            parts = (episode["infos"], episode["observations"])
-            given = (part[MASK] for part in parts if isinstance(part, dict) and MASK in part)
-            values = _shaped(next(given, np.ones((count + 1, *leaf.shape))), MASK, count + 1, leaf.shape)
+            values = _masks(episode, mask_key, leaf, actions)
         else:
             values = column("observations", leaf, count + 1)
         values = values if leaf.kind == "box" else _within(values, leaf)
         arrays |= {leaf.name: values[:-1], f"next_{leaf.name}": values[1:]}
     arrays |= {f"env.{leaf.name}": _within(column("actions", leaf, count), leaf) for leaf in actions}
+    if MASK in arrays:
+        _check_allowed(arrays, actions)
     for name, key in (("reward", "rewards"), ("terminated", "terminations"), ("truncated", "truncations")):
         arrays[name] = _shaped(episode[key], key, count).copy()
     if count and not arrays["terminated"][-1]:
@@ -117,7 +151,7 @@ def _zeros(observations: Layout, actions: Layout, rows: int) -> Arrays:
     return arrays | {"reward": np.zeros(rows, np.float32)} | ends
 
 
-def _read(folder: Path, observations: Layout, actions: Layout) -> Arrays:
+def _read(folder: Path, observations: Layout, actions: Layout, mask_key: str) -> Arrays:
     from minari.dataset.minari_storage import MinariStorage
 
     if not {"observation_space", "action_space"} <= MinariStorage.read_raw_metadata(folder).keys():
@@ -143,7 +177,7 @@ def _read(folder: Path, observations: Layout, actions: Layout) -> Arrays:
         if end > total:
             break
         try:
-            for name, values in _transitions(episode, found, observations, actions).items():
+            for name, values in _transitions(episode, found, observations, actions, mask_key).items():
                 arrays[name][start:end] = values
         except InputError as error:
             raise InputError(f"in episode {episode['id']}, {error}. Mend or drop that episode.") from None
@@ -152,7 +186,7 @@ def _read(folder: Path, observations: Layout, actions: Layout) -> Arrays:
     return arrays
 
 
-def read(name: str, observations: Layout, actions: Layout) -> Arrays:
+def read(name: str, observations: Layout, actions: Layout, mask_key: str = MASK) -> Arrays:
     """All episodes end to end, as `[rows, ...]` arrays.
 
     They are the observation leaves, the same with `next_` in front, the action leaves with `env.` in front,
@@ -161,7 +195,7 @@ def read(name: str, observations: Layout, actions: Layout) -> Arrays:
     require("minari", "minari", "A dataset")
     folder = find(name)
     try:
-        return _read(folder, observations, actions)
+        return _read(folder, observations, actions, mask_key)
     except InputError as error:
         raise InputError(f"dataset={name} cannot be used: {error}") from None
     except Exception as error:

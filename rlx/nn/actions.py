@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlx.core.errors import InputError
 from rlx.core.spaces import Layout, Leaf
 
 IMPOSSIBLE = -1e9
@@ -24,6 +25,12 @@ def needs_bounded_box(actions: Layout) -> str | None:
     if not all(leaf.bounded.all() for leaf in actions):
         return "it needs finite bounds: give the env's Box a low and a high, as in Box(-1, 1, shape)"
     return None
+
+
+def check_bounds(actions: Layout, distribution: str) -> None:
+    """A distribution over [-1, 1] would keep an unbounded action within that."""
+    if distribution in ("squashed", "beta") and not all(leaf.bounded.all() for leaf in actions):
+        raise InputError(f"agent.distribution={distribution} needs bounds on {actions.space}.")
 
 
 def needs_discrete(actions: Layout) -> str | None:

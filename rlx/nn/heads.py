@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rlx.core.spaces import MASK, Layout, Leaf
-from rlx.nn.actions import IMPOSSIBLE, ChoiceTable, LeafOutput
+from rlx.nn.actions import IMPOSSIBLE, ChoiceTable, LeafOutput, check_bounds
 from rlx.nn.hyper import Hyper
 from rlx.nn.inputs import Tensors
 from rlx.nn.layers import linear
@@ -85,6 +85,7 @@ class Stochastic(Head):
         self, actions: Layout, log_std: float = 0.0, box: BoxDistribution = "gaussian", components: int = 4
     ) -> None:
         super().__init__(actions)
+        check_bounds(actions, box)
         self.box, self.components = box, components
         self.log_std, self.tables, self.widths = nn.ParameterDict(), nn.ModuleDict(), []
         for position, leaf in enumerate(actions):

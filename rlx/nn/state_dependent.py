@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from rlx.core.errors import InputError
 from rlx.core.spaces import Layout
+from rlx.nn.actions import check_bounds
 from rlx.nn.heads import Head
 from rlx.nn.layers import linear
 from rlx.ops import Gaussian, SquashedGaussian
@@ -33,6 +34,7 @@ class StateDependent(Head):
         super().__init__(actions)
         if any(leaf.kind != "box" for leaf in actions):
             raise InputError(f"agent.exploration=gsde needs Box actions, and these are {actions.space}.")
+        check_bounds(actions, "squashed" if squashed else "gaussian")
         self.size, self.first_log_std, self.squashed = sum(self.sizes), log_std, squashed
 
     def layer(self, width: int, gain: float | None = None) -> nn.Module:

@@ -126,12 +126,8 @@ class AgentContract:
             *(f"env.id={MATCH}", f"env.kwargs.continuous={continuous}", "env.num_envs=4", "steps=1600"),
             *("agent.rollout_steps=8", "agent.batch_size=32", "agent.lr=5e-3", "agent.gamma=0.5", *rounds),
             *("network.hidden=[32,32]", "eval.every=400", "eval.episodes=5", "eval.final_episodes=20"),
-            *(
-                "checkpoint.every=200",
-                "tracking.enabled=false",
-                "log_level=error",
-                f"compile={self.compiled}",
-            ),
+            *("checkpoint.every=200", "tracking.enabled=false", "log_level=error"),
+            f"compile={self.compiled and ('auto' if 'compiles' in agent.cls.exempt else True)}",
             *self.overrides,
             *more,
         ]
