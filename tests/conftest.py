@@ -1,8 +1,12 @@
+import gc
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from hydra._internal.hydra import Hydra
+from hydra.types import RunMode
 from hypothesis import settings
 
 from rlx.core import registry
@@ -27,6 +31,22 @@ def _empty_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(registry, "_folders", [])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_composition():
+    """Hydra composes a config once more only to read its mode, which is a third of a tiny run's time."""
+    get_mode = Hydra.get_mode
+
+    def given_mode(self, config_name, overrides):
+        return RunMode.RUN if "hydra.mode=RUN" in str(overrides) else get_mode(self, config_name, overrides)
+
+    with mock.patch.object(Hydra, "get_mode", given_mode):
+        yield
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or else every full collection walks all that the test files have imported.
 
 
 def pytest_runtest_setup(item):

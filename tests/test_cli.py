@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import PROBES, command, rlx, small, train
+from helpers import PROBES, command, forked, rlx, small, train
 
 from rlx.io.run_folder import RunFolder
 
@@ -58,7 +58,7 @@ def test_a_run_leaves_its_record_and_says_what_comes_next():
         "eval/is_success",
     }
     assert last.keys() >= expected | {"step", "loss/policy", "time/steps_per_s"}
-    assert "needs a C++ compiler" in rlx("train", "compile=true", env={"CXX": "no-such-compiler"}, code=2)
+    assert "needs a C++ compiler" in forked("train", "compile=true", env={"CXX": "no-such-compiler"}, code=2)
 
 
 def test_a_terminal_gets_a_bar():
@@ -80,15 +80,15 @@ def test_eval_repeats_the_score_and_takes_options():
     run = train("ppo", "env.id=Pendulum-v1", "run_dir=somewhere else")
 
     def result(*arguments, name="latest"):
-        return json.loads(rlx("eval", name, "--json", *arguments))
+        return json.loads(forked("eval", name, "--json", *arguments))
 
     assert result()["eval_return_mean"] == run.summary()["eval_return_mean"]
     changed = result("env.max_episode_steps=9", "--episodes", "5", "--checkpoint", "last", name=run.path)
     assert (len(changed["returns"]), changed["eval_means"]["length"], changed["checkpoint"]) == (5, 9, 64)
     assert result("--stochastic")["eval_return_mean"] != run.summary()["eval_return_mean"]
-    assert "do not fit the run's policy" in rlx("eval", "latest", "env.id=CartPole-v1", code=2)
-    assert "Choose from: best, last" in rlx("eval", "latest", "--checkpoint", "7", code=2)
-    rlx("export", "latest", "-o", "out/é, 1.onnx")
+    assert "do not fit the run's policy" in forked("eval", "latest", "env.id=CartPole-v1", code=2)
+    assert "Choose from: best, last" in forked("eval", "latest", "--checkpoint", "7", code=2)
+    forked("export", "latest", "-o", "out/é, 1.onnx")
     assert Path("out/é, 1.onnx").exists()
 
 

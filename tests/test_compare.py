@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import command, rlx, small
+from helpers import command, forked, rlx, small
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
@@ -124,19 +124,21 @@ def test_users_text_stays_text_in_every_output():
     hostile = "=cmd|<script>alert(1)</script>[bold]"
     for seed in range(3):
         stored(seed, seed, f"env.id='{hostile}'")
-    assert hostile in rlx("compare", "runs", "--csv", "out.csv", "--html", "out.html")
+    assert hostile in forked("compare", "runs", "--csv", "out.csv", "--html", "out.html")
     [row] = csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines())
     assert (row["env"], row["seeds"], row["iqm"]) == (f"'{hostile}", "3", "1.0")
     page = Path("out.html").read_text()
     assert "<script" not in page
     assert "://" not in page
     assert page.count("<polyline") == 2
-    assert json.loads(rlx("compare", "runs/000", "runs/001", "--json"))["envs"][0]["groups"][0]["scores"] == [
+    assert json.loads(forked("compare", "runs/000", "runs/001", "--json"))["envs"][0]["groups"][0][
+        "scores"
+    ] == [
         0,
         1,
     ]
-    assert "Did you mean 'length'" in rlx("compare", "runs", "--metric", "lenght", code=2)
-    assert "must end in .csv" in rlx("compare", "runs", "--csv", "runs/000/summary.json", code=2)
+    assert "Did you mean 'length'" in forked("compare", "runs", "--metric", "lenght", code=2)
+    assert "must end in .csv" in forked("compare", "runs", "--csv", "runs/000/summary.json", code=2)
 
 
 @pytest.fixture

@@ -73,9 +73,9 @@ class TestEager(AgentContract):
 
 @pytest.mark.slow
 class TestCompiled(AgentContract):
-    @pytest.fixture(autouse=True, params=VARIANTS | SB3_VARIANTS, scope="class")
+    @pytest.fixture(autouse=True, params=VARIANTS | SB3_VARIANTS)
     def _variant(self, request):
-        request.cls.overrides = (VARIANTS | SB3_VARIANTS)[request.param]
+        self.overrides = (VARIANTS | SB3_VARIANTS)[request.param]
 
 
 def test_no_agent_is_left_out():

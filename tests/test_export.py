@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import PROBES, ROOT, onnx_actions, rlx, small, train
+from helpers import PROBES, ROOT, forked, onnx_actions, small, train
 
 from rlx.app import policies
 from rlx.app.stored import open_run
@@ -105,7 +105,7 @@ def test_an_early_checkpoint_uses_its_own_normaliser():
         train("ppo", *settings, "steps=160", "checkpoint.keep=9"),
     )
     shipped = late.policy_file.read_bytes()
-    path = Path(rlx("export", late.path, "--checkpoint", "32").splitlines()[0])
+    path = Path(forked("export", late.path, "--checkpoint", "32").splitlines()[-1])
     assert path == late.path / "policy-32.onnx"
     assert late.policy_file.read_bytes() == shipped
     obs = np.float32([[0.6, 0.8, 1.0]])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, rlx, small, train, write
+from helpers import ROOT, forked, rlx, small, train, write
 
 from rlx.app import launch
 from rlx.core import InputError
@@ -32,16 +32,16 @@ def test_own_files_are_copied_compared_and_run_only_if_trusted(tmp_path):
 
     shutil.copytree("run", "elsewhere/run")
     stranger = {"RLX_DATA_DIR": str(tmp_path / "stranger")}
-    assert "--trust" in rlx("eval", "run", cwd="elsewhere", env=stranger, code=2)
-    assert "--trust" in rlx("eval", "..", cwd="elsewhere/run/code", env=stranger, code=2)
+    assert "--trust" in forked("eval", "run", cwd="elsewhere", env=stranger, code=2)
+    assert "--trust" in forked("eval", "..", cwd="elsewhere/run/code", env=stranger, code=2)
     assert not list(Path("elsewhere").rglob("imported"))
-    assert "Mean length: 3" in rlx("eval", "run", "--trust", cwd="elsewhere", env=stranger)
+    assert "Mean length: 3" in forked("eval", "run", "--trust", cwd="elsewhere", env=stranger)
     write("elsewhere/run/code/sizes.py", "STEPS = 9")
-    assert "sizes.py" in rlx("eval", "run", cwd="elsewhere", code=2)
+    assert "sizes.py" in forked("eval", "run", cwd="elsewhere", code=2)
 
     write("sizes.py", "STEPS = 40")
-    assert "sizes.py changed since the run began. Add --force" in rlx("resume", "run", "steps=96", code=2)
-    assert "not bit for bit: sizes.py" in rlx("resume", "run", "steps=96", "--force")
+    assert "sizes.py changed since the run began. Add --force" in forked("resume", "run", "steps=96", code=2)
+    assert "not bit for bit: sizes.py" in forked("resume", "run", "steps=96", "--force")
     assert Path("run/code/sizes.py").read_text() == "STEPS = 40"
 
 
@@ -97,13 +97,13 @@ def test_the_documented_plugin_trains_and_a_broken_one_is_named():
     for path, text in documented_files("plugins.md"):
         write(path, text)
     write("plugins/broken.py", "import missing_library")
-    listed = rlx("list")
+    listed = forked("list")
     assert "plugins/reinforce.py" in listed
     assert "broken.py failed to load: ModuleNotFoundError" in listed
-    assert "agent.entropy_coef=-1 should be" in rlx(
+    assert "agent.entropy_coef=-1 should be" in forked(
         "train", "agent=reinforce", "agent.entropy_coef=-1", code=2
     )
-    rlx("train", "agent=reinforce", "steps=2e4", "compile=false", "tracking.enabled=false", "run_dir=run")
+    forked("train", "agent=reinforce", "steps=2e4", "compile=false", "tracking.enabled=false", "run_dir=run")
     summary = RunFolder.find("run").summary()
     assert summary["eval_return_mean"] > 100
     assert list(summary["code"]) == ["plugins/reinforce.py"]
@@ -111,4 +111,4 @@ def test_the_documented_plugin_trains_and_a_broken_one_is_named():
 
 def test_a_name_that_is_taken_is_refused():
     write("plugins/mine.py", (ROOT / "plugins" / "agents" / "ppo.py").read_text())
-    assert "'ppo' is registered by" in rlx("train", code=2)
+    assert "'ppo' is registered by" in forked("train", code=2)

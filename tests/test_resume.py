@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import PROBES, ROOT, onnx_actions, rlx, small, train
+from helpers import PROBES, ROOT, forked, onnx_actions, small, train
 from in_process import cli
 
 from rlx.app import launch
@@ -25,7 +25,7 @@ def resume(run, *overrides, **options):
 
 @pytest.mark.parametrize(("name", "agent"), [("INT", "ppo"), ("TERM", "dqn")])
 def test_a_signal_in_mid_rollout_writes_a_checkpoint_that_resumes_exactly(name, agent):
-    output = rlx(
+    output = forked(
         "train", *small(agent, *MATCH, "run_dir=cut"), code=130, env={"RLX_PROBE_SIGNAL": f"{name}:75"}
     )
     assert "rlx resume cut" in output
@@ -55,7 +55,7 @@ def test_an_interrupted_evaluation_is_done_again(monkeypatch):
 
 def test_a_run_killed_before_any_checkpoint_starts_again():
     settings = *MATCH, "checkpoint.every=null"
-    rlx("train", *small("ppo", *settings, "run_dir=cut"), code=-9, env={"RLX_PROBE_SIGNAL": "KILL:75"})
+    forked("train", *small("ppo", *settings, "run_dir=cut"), code=-9, env={"RLX_PROBE_SIGNAL": "KILL:75"})
     resumed, whole = resume(RunFolder.find("cut")), train("ppo", *settings)
     assert same_weights(resumed, whole)
     assert untimed_metrics(resumed) == untimed_metrics(whole)

@@ -6,9 +6,6 @@ class TestMine(AgentContract):
 
 import contextlib
 import functools
-import os
-import subprocess
-import sys
 import tempfile
 import unittest
 from collections.abc import Iterator, Sequence
@@ -33,6 +30,7 @@ from rlx.engine.loop import Trainer
 from rlx.io import datasets
 from rlx.io.own_code import use_working_directory
 from rlx.io.run_folder import RunFolder
+from rlx.testing.forking import run_forked
 from rlx.testing.probes import MATCH_STEPS, Match
 
 MATCH = "rlx.testing.probes:Match-v0"
@@ -109,7 +107,7 @@ class AgentContract:
     compiled = True
     """Set it to False for a quick check with no compiling."""
 
-    @property
+    @functools.cached_property
     def plan(self) -> Plan:
         use_working_directory()
         return check(compose([*self.overrides, "dataset=any"]).config)
@@ -154,17 +152,11 @@ class AgentContract:
         assert "learns" in self.plan.agent.cls.exempt or not same_weights(first, other)
 
     def test_a_killed_run_resumes_bit_for_bit(self, tmp_path: Path) -> None:
-        command = [
-            sys.executable,
-            "-m",
-            "rlx",
-            "train",
-            *self.arguments("steps=640", f"run_dir={tmp_path / 'cut'}"),
-        ]
+        command = ["train", *self.arguments("steps=640", f"run_dir={tmp_path / 'cut'}")]
         # An offline agent takes env steps only in its evaluations.
         step = MATCH_STEPS + 1 if getattr(self.plan.agent.config, "offline", False) else 141
-        killed = subprocess.run(command, env=os.environ | {"RLX_PROBE_SIGNAL": f"KILL:{step}"}, check=False)
-        assert killed.returncode == -9
+        code, output = run_forked(command, {"RLX_PROBE_SIGNAL": f"KILL:{step}"})
+        assert code == -9, output
         assert 0 < RunFolder(tmp_path / "cut").summary()["steps"] < 640
         resumed, whole = launch.resume(str(tmp_path / "cut"), []), self.train(tmp_path / "whole", "steps=640")
         assert [row["step"] for row in untimed_metrics(resumed)] == [

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ import psutil
 from rlx.app import launch
 from rlx.app.compose import compose
 from rlx.io.tracking import database_uri
+from rlx.testing.forking import run_forked
 
 ROOT = Path(__file__).parents[2]
 PROBES = "rlx.testing.probes"
@@ -48,6 +50,15 @@ def rlx(*arguments, code=0, env=None, cwd=None):
     )
     output = done.stdout + done.stderr
     assert done.returncode == code, output
+    assert "Traceback" not in output
+    return output
+
+
+def forked(*arguments, code=0, env=None, cwd="."):
+    """As `rlx`, in a process that has already imported torch and the built-in plugins."""
+    with contextlib.chdir(cwd):
+        found, output = run_forked(list(map(str, arguments)), env or {})
+    assert found == code, output
     assert "Traceback" not in output
     return output
 

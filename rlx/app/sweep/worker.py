@@ -41,7 +41,7 @@ def _stop_with(parent_ended: Callable[[], object]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _send_output_to(path: Path | str) -> None:
+def send_output_to(path: Path | str) -> None:
     with Path(path).open("a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
@@ -51,7 +51,7 @@ def _work(composed: Composed) -> int:
     """Start the job's run, or resume it. The driver alone writes to MLflow. Gives the exit code."""
     folder = RunFolder(Path(composed.config["run_dir"]))
     sweep, key = SweepFolder(folder.path.parent.parent), folder.path.name
-    _send_output_to(sweep.job_log(key))
+    send_output_to(sweep.job_log(key))
     try:
         use_working_directory()
         if folder.summary_file.exists():
@@ -86,7 +86,7 @@ def work_in_slot(composed: Composed, environment: dict[str, str]) -> None:
 def measure(configs: list[dict[str, Any]], environment: dict[str, str], pipe: Connection) -> None:
     """Build each config without training, and send its bytes on disk, its wish for a GPU, or its refusal."""
     _become_a_job(environment)
-    _send_output_to(os.devnull)
+    send_output_to(os.devnull)
     use_working_directory()
     import torch
 
