@@ -118,6 +118,7 @@ def test_a_repeated_column_name_takes_its_node_and_a_learned_node_may_be_latent(
         "2024-03-01T10:{:02}:00+02:00",
         "01.03.2024 10:{:02}",
         "3/1/2024 1:{:02} PM",
+        "1/13/24 10:{:02}",
         "{}",
     ],
 )
@@ -140,6 +141,7 @@ def test_a_period_averages_readings_and_takes_the_first_category():
     [
         ("1.234;0\n2,5;0", "{}", 1234),
         ("1.234;0\n2.5;0", "{}", 1.234),
+        ("1,5;0;\n2;0;", "{}", 1.5),
         ("1 234,5;0\n2;0", "{}", 1234.5),
         ("1,234;0\n2;0", "{decimal: ','}", 1.234),
         ("1,234;0\n2;0", "{decimal: .}", 1234),

@@ -1,5 +1,6 @@
 """A CSV or Parquet file as columns of cells, and those cells as numbers or labels."""
 
+import contextlib
 import csv
 import functools
 import io
@@ -7,7 +8,7 @@ import itertools
 import logging
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,8 @@ def _tidied(column: Any, data: dict[str, Any]) -> Any:
     """Text without its padding, and null where it means no reading."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if column.type == pa.float16():
+        return column.cast(pa.float32())
     if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
         return column
     column = pc.utf8_trim_whitespace(column.cast(pa.string()))
@@ -178,6 +181,18 @@ class Cells:
         return codes
 
 
+def _fitted(headers: list[str], below: list[list[str]]) -> list[str]:
+    """As many headers as the rows have cells, if only delimiters at the ends of lines make them differ."""
+    width = len(below[0]) if below else len(headers)
+    if any(each.strip() for row in (headers, *below) for each in row[min(width, len(headers)) :]):
+        return headers
+    return (
+        headers[:width] + [""] * (width - len(headers))
+        if all(len(row) == width for row in below)
+        else headers
+    )
+
+
 def _find_header(path: Path, names: Collection[str]) -> tuple[str, list[str], int, int]:
     """The delimiter, the headers, and their row and last line. Titles and empty rows may come first."""
     with path.open(encoding="utf-8-sig", newline="") as file:
@@ -193,10 +208,12 @@ def _find_header(path: Path, names: Collection[str]) -> tuple[str, list[str], in
         for number, (row, line) in enumerate(rows, 1):
             words = [fold(each) for each in row if each.strip() and as_number(each.replace(",", ".")) is None]
             known = len(wanted.intersection(map(fold, row)))
-            usual = len(row) > 1 and 2 * lengths[len(row)] >= lengths.total()
-            candidates.append(((known, usual, len(words), -number), (delimiter, row, number, line)))
-    if not head.strip() or not candidates:
-        raise InputError(f"{path} has no table in it.")
+            headers = _fitted(row, [below for below, _ in rows[number:] if any(map(str.strip, below))])
+            usual = bool(words) and len(headers) > 1 and 2 * lengths[len(headers)] >= lengths.total() - 1
+            if known or words:
+                candidates.append(((known, usual, len(words), -number), (delimiter, headers, number, line)))
+    if not candidates:
+        raise InputError(f"{path} has no row of column names. Put one above the readings.")
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
@@ -258,14 +275,20 @@ def _read_parquet(path: Path, choose: Choose, data: dict[str, Any]) -> Cells:
     return Cells(path, headers, {at: table[headers[at]] for at in chosen}, np.arange(len(table)), data)
 
 
-def read_cells(path: Path, names: Collection[str], choose: Choose, data: dict[str, Any]) -> Cells:
-    """`names` are headers to look for, which tell the header row from a title."""
+@contextlib.contextmanager
+def table_errors(path: Path) -> Iterator[None]:
+    """Whatever Arrow refuses to do with a file is a fault in that file."""
     try:
-        cells = _read_csv(path, names, choose, data) if is_text(path) else _read_parquet(path, choose, data)
+        yield
     except (UnicodeDecodeError, pa.ArrowException, OSError) as error:
         if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
         raise InputError(f"{path} cannot be read as a table: {error}") from error
+
+
+def read_cells(path: Path, names: Collection[str], choose: Choose, data: dict[str, Any]) -> Cells:
+    """`names` are headers to look for, which tell the header row from a title."""
+    cells = _read_csv(path, names, choose, data) if is_text(path) else _read_parquet(path, choose, data)
     if not len(cells.rows):
         raise InputError(f"{path} has no rows below its header.")
     return cells

@@ -29,9 +29,11 @@ def _read(graph: Graph, path: Path) -> Part:
         raise InputError(
             f"{path} is not a kind of file that rlx reads. Save it as .csv, .parquet, .npz or .h5."
         )
+    from rlx.graph.cells import table_errors
     from rlx.graph.tables import read_table
 
-    return read_table(graph, path)
+    with table_errors(path):
+        return read_table(graph, path)
 
 
 def _needs_data(graph: Graph, name: str, logged: set[str]) -> bool:
@@ -128,8 +130,8 @@ def _add_transitions(graph: Graph, part: Part) -> None:
 
 def _check_coverage(graph: Graph, logs: Logs) -> None:
     for name, values in logs.values.items():
-        for column, empty in zip(graph.nodes[name].columns, np.isnan(values).all(0), strict=True):
-            if empty:
+        for column, each in zip(graph.nodes[name].columns, values.T, strict=True):
+            if np.isnan(each).all():
                 raise InputError(f"The column '{column.name}' of the node '{name}' has no value in any row.")
     absent = [name for name, node in graph.nodes.items() if name not in logs.values and not node.function]
     if all(graph.nodes[name].inputs is None for name in logs.values):

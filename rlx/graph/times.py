@@ -40,6 +40,10 @@ def _formats(first: str) -> list[str]:
     """The forms that a timestamp may have. One that starts with the year has the month next."""
     if half := re.fullmatch(r"(.*?)( ?)[AP]M", first, re.IGNORECASE):
         return [f"{each.replace('%H', '%I')}{half[2]}%p" for each in _formats(half[1])]
+    if short := re.fullmatch(r"\d\d?([/.-])\d\d?\1\d\d( .*)?", first):
+        clock = f" {_formats(short[2].strip())[0]}" if short[2] else ""
+        orders = (("%m", "%d", "%y"), ("%d", "%m", "%y"), ("%y", "%m", "%d"))
+        return [short[1].join(order) + clock for order in orders]
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(first, dayfirst=dayfirst) for dayfirst in (False, True)]
     found = [each for each in dict.fromkeys(guesses) if each and not re.match("%Y.?%d", each)]
@@ -75,7 +79,7 @@ def _parsed(cells: "Cells", position: int) -> np.ndarray:
             "data.time_format, as in '%d/%m/%y %H:%M'."
         )
     first, *others = whole.values()
-    if others and (differ := first != others[0]).any():
+    if others and (differ := (first != np.array(others)).any(0)).any():
         raise AmbiguousError(
             f"{cells.cell(position, differ)}, where the day or the month may come first. "
             f"Set data.time_format to {' or '.join(map(repr, whole))}.",

@@ -13,7 +13,7 @@ import yaml
 from rlx.app.display import Display
 from rlx.app.scaffold.guessing import Guesses
 from rlx.core.errors import InputError
-from rlx.graph.cells import read_cells
+from rlx.graph.cells import read_cells, table_errors
 from rlx.graph.loading import load_logs
 from rlx.graph.reading import read_graph
 from rlx.graph.sources import is_table
@@ -80,7 +80,8 @@ def new_graph(path: Path) -> None:
         raise InputError(
             f"{taken} already exists, so nothing was written. Move it, or work in another folder."
         )
-    guesses = Guesses(read_cells(path, (), lambda headers: range(len(headers)), {}))
+    with table_errors(path):
+        guesses = Guesses(read_cells(path, (), lambda headers: range(len(headers)), {}))
     names = _node_names(list(guesses.columns))
     if len(names) < 2:
         raise InputError(f"{path} needs at least two columns of readings: a state, and a control.")

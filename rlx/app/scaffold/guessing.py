@@ -33,10 +33,13 @@ class Guesses:
         self.left = {
             at: name
             for at, name in named.items()
-            if not re.fullmatch(_NO_NODE, name)
+            if (not re.fullmatch(_NO_NODE, name) or pa.types.is_timestamp(cells.columns[at].type))
             and not (name.startswith("next_") and name.removeprefix("next_") in named.values())
             and cells.columns[at].null_count < len(cells.rows)
+            and not (pa.types.is_nested(cells.columns[at].type) or pa.types.is_binary(cells.columns[at].type))
         }
+        if not cells.headers[0] and cells.columns[0].null_count == 0 and not is_number(cells, 0):
+            self.doubts.append("The first column has no header. Give it one if it is to be data.time.")
         self.mark = self._settled(lambda: cells.decimal_mark(self.left))
         self._find_order()
         for position in self.left:
@@ -75,16 +78,16 @@ class Guesses:
         ids = {
             at: np.asarray(pc.index_in(column, pc.unique(column)))
             for at, column in cells.columns.items()
-            if at in self.left and not column.null_count and not pa.types.is_nested(column.type)
+            if at in self.left and not column.null_count
         }
         ids = {at: each for at, each in ids.items() if 2 * (each.max() + 1) <= len(each)}
         trajectory = next((at for at in ids if re.fullmatch(_TRAJECTORY, self.left[at])), None)
-        for position in [at for at in self.left if at != trajectory]:
-            if (times := self._times(position)) is None:
-                continue
-            del self.left[position]
+        tried_times = {at: self._times(at) for at in list(self.left) if at != trajectory}
+        clocks = {at: times for at, times in tried_times.items() if times is not None}
+        self.left = {at: name for at, name in self.left.items() if at not in clocks}
+        for position, times in clocks.items():
             if "time" in self.data:
-                continue
+                break
             # Times that repeat call for a column that tells their rows apart.
             tried = (
                 [trajectory] if trajectory is not None else [None, *sorted(ids, key=lambda at: ids[at].max())]
