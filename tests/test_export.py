@@ -12,7 +12,8 @@ from rlx.app import policies
 from rlx.app.stored import open_run
 from rlx.core import RunError
 from rlx.engine.checkpoints import Checkpoints
-from rlx.io.onnx_export import export_policy
+from rlx.io.onnx_export import export
+from rlx.nn.shipped import ShippedPolicy
 from rlx.testing.contract import built, onnx_returns
 
 
@@ -137,5 +138,5 @@ def test_a_mismatch_is_an_error_and_leaves_no_file(tmp_path):
     with built(*small("ppo")) as trainer:
         trainer.agent.actor.append(Disagrees())
         with pytest.raises(RunError, match=r"differs from torch's by 0\.01"):
-            export_policy(trainer.agent.policy, [trainer.collector.obs], {}, tmp_path / "policy.onnx")
+            export(ShippedPolicy(trainer.agent.policy), trainer.collector.obs, {}, tmp_path / "policy.onnx")
     assert not list(tmp_path.iterdir())

@@ -5,9 +5,12 @@ from helpers import ROOT
 
 BELOW = {"core": set(), "ops": {"core"}, "nn": {"core", "ops"}}
 BELOW |= {name: {"core", "ops", "nn"} for name in ("engine", "io", "plugins")}
-BELOW["app"] = {"core", "ops", "nn", "engine", "io", "conf"}
+BELOW["graph"] = {"core", "ops", "nn", "io"}
+BELOW["plugins"] = BELOW["plugins"] | {"graph"}
+BELOW["app"] = {"core", "ops", "nn", "engine", "io", "graph", "conf"}
 ONLY_IN = {name: {"app"} for name in ("hydra", "omegaconf", "typer", "pydantic", "rich")}
 ONLY_IN |= {name: {"io"} for name in ("mlflow", "onnx", "onnxruntime")}
+ONLY_IN["pydantic"] = {"app", "graph"}
 ONLY_IN["torch"] = BELOW.keys() - {"core"}
 
 

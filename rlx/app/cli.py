@@ -149,6 +149,27 @@ def sweep(
 
 
 @app.command()
+def fit(
+    graph: Annotated[Path, typer.Argument(metavar="GRAPH.yaml", help="What depends on what.")],
+    data: Annotated[
+        list[str], typer.Argument(metavar="DATA... [KEY=VALUE]...", help="Logs, then overrides.")
+    ],
+    config_dir: ConfigDir = None,
+    multirun: Annotated[bool, typer.Option("--multirun", "-m", help="Sweep, as `rlx sweep` does.")] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Learn a simulator from a process's logs, and report how well it predicts held-out ones.
+
+    \b
+    rlx fit graph.yaml logs.csv
+    rlx train env=graph env.model=latest env.control=valve env.reward=reward.py
+    """
+    from rlx.app.overrides import for_fit
+
+    train(for_fit(graph, data), config_dir, multirun=multirun, jobs=jobs)
+
+
+@app.command()
 def compare(
     runs: Annotated[list[str], typer.Argument(metavar="SWEEP_OR_RUN...", help="Or any folder above them.")],
     metric: Annotated[str | None, typer.Option(help="By default, the runs' own eval.metric.")] = None,

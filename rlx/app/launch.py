@@ -46,9 +46,15 @@ def _say_what_next(folder: RunFolder, config: TrackingConfig, display: Display) 
     summary, where = folder.summary(), shlex.quote(str(folder.path))
     display.clear()
     if summary["status"] == "finished":
-        log.info("\n%s\nRun folder: %s\nNext:", score_line(summary), folder.path)
-        more = f"rlx resume {where} {_longer(folder)}"
-        for command in (f"rlx eval {where}", more, *["rlx ui"] * config.enabled):
+        report = f"\nReport: {folder.report_file}" * folder.report_file.exists()
+        log.info("\n%s\nRun folder: %s%s\nNext:", score_line(summary), folder.path, report)
+        commands = f"rlx eval {where}", f"rlx resume {where} {_longer(folder)}"
+        if "fit" in summary:
+            commands = (
+                f"rlx train env=graph env.model={where} env.control=NODE env.reward=FILE",
+                f"rlx export {where}",
+            )
+        for command in (*commands, *["rlx ui"] * config.enabled):
             log.info("  %s", command)
 
 
@@ -65,9 +71,9 @@ def train(composed: Composed, notes: dict[str, Any] | None = None, track: bool =
     source = RunFolder.find(config.init_from) if config.init_from else None
     with Display.open(config.log_level) as display:
         with early.env.build() as env, tracked(config.tracking, track, display) as follow:
-            from rlx.app.training import Training
+            from rlx.app.training import build
 
-            with Training(check(composed.config), env, display) as training:
+            with build(check(composed.config), env, display) as training:
                 training.on_running = follow
                 folder = training.start(composed.record, source, notes or {})
         _say_what_next(folder, config.tracking, display)
@@ -85,9 +91,9 @@ def carry_on(run: Stored, track: bool = True) -> RunFolder:
             tracked(config.tracking, track, display) as follow,
         ):
             run.check_spaces(env)
-            from rlx.app.training import Training
+            from rlx.app.training import build
 
-            with Training(run.plan(), env, display, run.summary["machine"]) as training:
+            with build(run.plan(), env, display, run.summary["machine"]) as training:
                 training.on_running = follow
                 training.resume(run)
         _say_what_next(run.folder, config.tracking, display)

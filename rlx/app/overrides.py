@@ -13,9 +13,9 @@ from rlx.app import config_files
 from rlx.core.errors import InputError
 from rlx.io.redaction import redact
 
-DEFAULT_PRESET = "ppo_cartpole"
+DEFAULT_PRESET, GRAPH_PRESET = "ppo_cartpole", "ppo_graph"
 # These take any text, which Hydra's grammar would want in quotes.
-_SOURCE_KEYS = ("init_from", "dataset")
+_SOURCE_KEYS = ("init_from", "dataset", "env.model", "env.reward", "env.graph")
 _TEXT_KEYS = ("name", "run_dir", "sweep_dir", "tracking.uri", "tracking.experiment", *_SOURCE_KEYS)
 _TASK_KEYS = {"env", "env.id", "agent", "experiment"}
 _YAML = (".yaml", ".yml")
@@ -105,9 +105,23 @@ def for_hydra(overrides: Sequence[Override], primary: str) -> list[str]:
     implied = []
     if primary == "config" and not keys & _TASK_KEYS and not _own_config_sets_task():
         implied.append(f"experiment@_global_={DEFAULT_PRESET}")
+    chosen = {override.key_or_group: override.input_line or "" for override in overrides}
+    if chosen.get("env", "").endswith("=graph") and not keys & {"agent", "experiment"}:
+        implied.append(f"experiment@_global_={GRAPH_PRESET}")
     if "episodes" in keys and "steps" not in keys:
         implied.append("steps=null")
     return [*implied, *map(hydra_line, overrides)]
+
+
+def for_fit(graph: Path, arguments: Sequence[str]) -> list[str]:
+    """The overrides that `rlx fit GRAPH DATA... KEY=VALUE...` stands for."""
+    files = [each for each in arguments if "=" not in each or Path(each).is_file()]
+    given = [each for each in arguments if each not in files]
+    if not files:
+        raise InputError("Name the logs after the graph file, as in `rlx fit graph.yaml logs.csv`.")
+    names = [quoted(str(name).replace("${", "\\${")) for name in (graph, *files)]
+    agent = [] if any(each.startswith("agent=") for each in given) else ["agent=likelihood"]
+    return ["env=logs", *agent, f"env.graph={names[0]}", f"env.data=[{','.join(names[1:])}]", *given]
 
 
 def apply(

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
 from rlx.nn.agent import Agent
 from rlx.nn.inputs import image_layouts
+from rlx.nn.shipped import ShippedPolicy
 
 log = logging.getLogger(__name__)
 _EXPORT_CHECK_STEPS = 64
@@ -32,7 +33,7 @@ _EXPORT_CHECK_STEPS = 64
 def make_eval_env(plan: Plan, seeds: Sized) -> Env:
     """No more copies than there are episodes to play, since idle ones cost time too."""
     copies = min(plan.run.eval.num_envs, len(seeds))
-    return plan.env.cls(dataclasses.replace(plan.env.config, num_envs=copies))
+    return plan.env.cls(dataclasses.replace(plan.env.cls.for_evaluation(plan.env.config), num_envs=copies))
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Loaded:
         return scores
 
     def export(self, path: Path, scores: Scores | None = None) -> None:
-        from rlx.io.onnx_export import export_policy
+        from rlx.io.onnx_export import export
 
         if scores is None:
             seeds = final_seeds(self.plan.run.eval)[: self.env.num_envs]
@@ -66,7 +67,14 @@ class Loaded:
             "spaces": describe_spaces(self.env),
             "env": redact(self.plan.as_dict()["env"]),
         }
-        export_policy(self.agent.policy, scores.observations, metadata, path)
+        if hasattr(self.env, "shipped"):  # An env may name the tensors, and add what it does to an action.
+            shipped, seen, described = self.env.shipped(self.agent.policy)
+            return export(shipped, seen, metadata | described, path)
+        seen = {
+            name: np.concatenate([each[name] for each in scores.observations])
+            for name in scores.observations[0]
+        }
+        export(ShippedPolicy(self.agent.policy), seen, metadata, path)
 
 
 def load(folder: RunFolder, plan: Plan, env: Env, which: str | None = None) -> Loaded:
@@ -102,6 +110,18 @@ def report(loaded: Loaded, scores: Scores) -> dict[str, Any]:
         "eval_seed": loaded.plan.run.eval.seed,
         "eval_means": scores.means(),
     }
+
+
+def assess(loaded: Loaded, report_file: Path | None) -> dict[str, Any]:
+    """For a controller that was trained in a simulator: its forecast, with a report if a file is named."""
+    if not hasattr(loaded.env, "simulator"):
+        return {}
+    from rlx.app.graphs import forecast, reports
+
+    found = forecast.forecast(loaded.agent.policy, cast(Any, loaded.env), loaded.plan.run.eval.seed)
+    if report_file:
+        reports.write_controller_report(loaded, found, report_file)
+    return {"forecast": found}
 
 
 def export_path(loaded: Loaded, output: Path | None) -> Path:

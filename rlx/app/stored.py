@@ -24,7 +24,7 @@ class Stored:
     changed_code: list[str]
 
     def plan(self, quick: bool = False) -> Plan:
-        plan = check(self.config, quick)
+        plan = reopened(check(self.config, quick), self.folder)
         finds_masks = getattr(plan.env.config, "action_mask", None) == "auto"
         if finds_masks and MASK not in self.summary["spaces"]["observations"]:
             # The run may be older than masks, and its policy then takes none.
@@ -44,6 +44,16 @@ class Stored:
                     f"The {side} of {env.id} do not fit the run's policy.\n"
                     f"The run has {leaves}\nThe env has {found[side]}"
                 )
+
+
+def reopened(plan: Plan, folder: RunFolder) -> Plan:
+    """`plan`, with an env that reads the run's own copies of its files."""
+    config = plan.env.cls.reopened(plan.env.config, folder.path, folder.config()["env"])
+    return dataclasses.replace(plan, env=dataclasses.replace(plan.env, config=config))
+
+
+def is_fit(config: dict[str, Any]) -> bool:
+    return config["env"]["_target_"] == "logs"
 
 
 def describe_spaces(env: Env) -> dict[str, Any]:
@@ -96,6 +106,15 @@ def open_to_play(
 
 
 def score_line(result: dict[str, Any]) -> str:
+    if "fit" in result:
+        return f"The simulator's held-out loss is {-result['eval_return_mean']:,.3f}."
+    if forecast := result.get("forecast"):
+        low, high = forecast["interval"]
+        return (
+            f"Predicted return {forecast['predicted_return']:,.1f}, between {low:,.1f} and {high:,.1f}, against "
+            f"{forecast['logged_return']:,.1f} in the logs, over {forecast['horizon']} steps. It spends "
+            f"{forecast['outside_share']:.0%} of them outside the logged data."
+        )
     return (
         f"Return {result['eval_return_mean']:,.1f} +/- {result['eval_return_std']:,.1f} over "
         f"{result['eval_episodes']} episodes, from the checkpoint at step {result['checkpoint']:,}."

@@ -1,6 +1,7 @@
 """One process's part in a run: build it, train it, score it, export it, and keep its folder true."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import shlex
@@ -9,25 +10,28 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 import yaml
 
 from rlx.app import policies, provenance
 from rlx.app.callbacks import Callbacks, CheckpointsWithCallbacks
 from rlx.app.display import Display, log_to_file
 from rlx.app.plan import Plan
-from rlx.app.stored import Stored, describe_spaces
+from rlx.app.stored import Stored, describe_spaces, is_fit, reopened
 from rlx.app.watcher import RunWatcher
 from rlx.core.env import Env
 from rlx.core.errors import InputError, RunError, describe, require, suggest
+from rlx.core.spaces import Arrays
 from rlx.engine import hardware
 from rlx.engine.accelerate import accelerate, check_compiler
 from rlx.engine.assembly import make_agent, make_trainer, update_work
 from rlx.engine.checkpoints import Checkpoints
 from rlx.engine.evaluation import evaluate, final_seeds, periodic_seeds
-from rlx.engine.loop import load_weights
+from rlx.engine.loop import Trainer, load_weights
 from rlx.io import datasets, own_code, run_folder
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
+from rlx.nn.agent import Agent
 from rlx.nn.inputs import image_layouts
 
 log = logging.getLogger(__name__)
@@ -52,8 +56,8 @@ class Training:
             self.layouts = image_layouts(env.observations, plan.env.config.image_layout, env.stacked)
             # On one thread, because orthogonal initialisation depends on how many there are.
             with hardware.tuned(1):
-                agent = make_agent(plan.agent, plan.network, env, self.layouts, config.seed)
-                self.work = work = update_work(agent, env)
+                agent, work = self._make_agent()
+            self.work = work
             keeps_cpu = earlier and config.device == "auto" and earlier["device"] == "cpu"
             device = hardware.choose_device("cpu" if keeps_cpu else config.device, work)
             keeps_threads = earlier and config.threads == "auto"
@@ -65,12 +69,23 @@ class Training:
             check_compiler(config.compile, device.type)
             self.machine = provenance.machine(device, threads)
             stack.enter_context(hardware.tuned(threads))
-            self.eval_env = stack.enter_context(policies.make_eval_env(plan, periodic_seeds(config.eval)))
-            self.trainer = make_trainer(config, agent, plan.memory, env, self.eval_env, device, dataset)
+            self.trainer = self._make_trainer(agent, device, dataset, stack)
             self._check_metric()
             self.callbacks = Callbacks(plan, self.trainer)
             self.code = own_code.imported()
             self._stack = stack.pop_all()
+
+    def _make_agent(self) -> tuple[Agent, float]:
+        """The agent, and the work of one of its updates."""
+        agent = make_agent(self.plan.agent, self.plan.network, self.env, self.layouts, self.plan.run.seed)
+        return agent, update_work(agent, self.env)
+
+    def _make_trainer(
+        self, agent: Agent, device: torch.device, dataset: Arrays | None, stack: contextlib.ExitStack
+    ) -> Trainer:
+        config = self.plan.run
+        self.eval_env = stack.enter_context(policies.make_eval_env(self.plan, periodic_seeds(config.eval)))
+        return make_trainer(config, agent, self.plan.memory, self.env, self.eval_env, device, dataset)
 
     def __enter__(self) -> Self:
         return self
@@ -113,20 +128,24 @@ class Training:
         if config["tracking"]["enabled"] and (uri := config["tracking"]["uri"]):
             own_code.trust(uri.encode())
 
+    def _start_from(self, source: RunFolder) -> None:
+        checkpoint = Checkpoints(source.checkpoints).find(source.config()["eval"]["select"])
+        load_weights(self.trainer.agent, checkpoint.weights(), f"init_from={self.plan.run.init_from}")
+        log.info("Starting from the weights in %s.", checkpoint.path)
+
     def start(
         self, hydra_record: dict[str, Any], source: RunFolder | None, notes: dict[str, Any]
     ) -> RunFolder:
         """Begin a new run, from the weights of `source` if there is one."""
         plan, run_id = self.plan, run_folder.new_id()
         if source:
-            checkpoint = Checkpoints(source.checkpoints).find(source.config()["eval"]["select"])
-            load_weights(self.trainer.agent, checkpoint.weights(), f"init_from={plan.run.init_from}")
-            log.info("Starting from the weights in %s.", checkpoint.path)
+            self._start_from(source)
         path = plan.run.run_dir or run_folder.default_path(self.env.id, plan.agent.target, run_id)
         folder = RunFolder(Path(path).expanduser())
         with folder.owned():
             run_folder.check_unused(folder.path)
             self._store_config(folder, plan.as_dict())
+            self.env.store(folder.path)
             (folder.path / ".hydra").mkdir()
             for name, content in redact(hydra_record).items():
                 (folder.path / ".hydra" / f"{name}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
@@ -272,11 +291,25 @@ class Training:
             return
         if trainer.solved:
             log.info("Reached stop.return at step %s.", f"{trainer.at.step:,}")
-        self.display.phase("Scoring and exporting the policy")
-        with policies.make_eval_env(self.plan, final_seeds(self.plan.run.eval)) as env:
-            loaded = policies.load(folder, self.plan, env)
-            scores = loaded.score()
-            loaded.export(folder.policy_file, scores)
-        result = policies.report(loaded, scores) | {"stopped_by": callbacks.stopped}
+        result = self._finish(folder) | {"stopped_by": callbacks.stopped}
         callbacks.call(folder.path, "on_end", result)
         folder.update_summary(status="finished", **result)
+
+    def _finish(self, folder: RunFolder) -> dict[str, Any]:
+        """Score and export. Gives what the summary says of the result."""
+        self.display.phase("Scoring and exporting the policy")
+        # From the run's own copies, since the env's files may have changed or moved by now.
+        plan = reopened(self.plan, folder)
+        with policies.make_eval_env(plan, final_seeds(plan.run.eval)) as env:
+            loaded = dataclasses.replace(policies.load(folder, plan, env), plan=self.plan)
+            scores = loaded.score()
+            loaded.export(folder.policy_file, scores)
+            return policies.report(loaded, scores) | policies.assess(loaded, folder.report_file)
+
+
+def build(plan: Plan, env: Env, display: Display, earlier: dict[str, Any] | None = None) -> Training:
+    if is_fit(plan.as_dict()):
+        from rlx.app.graphs.fitting import Fitting
+
+        return Fitting(plan, env, display, earlier)
+    return Training(plan, env, display, earlier)

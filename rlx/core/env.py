@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -71,6 +72,23 @@ class Env(ABC):
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> tuple[Arrays, list[int]]:
         """Go back to `state`. Gives the observations, and the copies that had to start a new episode."""
+
+    @classmethod
+    def for_evaluation(cls, config: Any) -> EnvConfig:
+        """The config of the env that scores a policy which trains in `config`."""
+        return config
+
+    def store(self, run: Path) -> None:  # noqa: B027  (optional)
+        """Copy the files that it was built from into a new run's folder."""
+
+    @classmethod
+    def reopened(cls, config: Any, run: Path, given: dict[str, Any]) -> EnvConfig:
+        """`config`, changed to read what `store` wrote. `given` is the run's own, before any overrides."""
+        return config
+
+    def demonstrations(self) -> Arrays | None:
+        """Transitions of its own, in a dataset's form, for a run that needs some and names no dataset."""
+        return None
 
     @classmethod
     def filmed(cls, config: Any) -> EnvConfig:

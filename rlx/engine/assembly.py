@@ -83,6 +83,8 @@ def _check_wiring(config: LoopConfig, agent: Agent, memory: registry.Choice, has
         raise InputError(
             f"memory={memory.target} draws from a dataset. Give dataset=FOLDER; `rlx record` makes one."
         )
+    if config.pretrain.updates and not has_dataset:
+        raise InputError("pretrain.updates needs something to learn from: set dataset.")
     if has_dataset and not (demonstrates or config.pretrain.updates):
         raise InputError(
             "Nothing would read the dataset. Set pretrain.updates, or use memory=demonstrations, "
@@ -129,6 +131,8 @@ def make_trainer(
 ) -> Trainer:
     if isinstance(agent, SelfTaught):
         return delegate.make_trainer(config, agent, memory, env, eval_env, device, dataset)
+    if dataset is None and (memory.cls.demonstrates or config.pretrain.updates):
+        dataset = env.demonstrations()
     _check_wiring(config, agent, memory, dataset is not None)
     acting, drawing, learning, seeding, cloning = np.random.default_rng(config.seed).spawn(5)
     agent.to(device)

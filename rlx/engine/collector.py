@@ -18,13 +18,17 @@ from rlx.engine.step import Step
 from rlx.engine.tally import Tally
 from rlx.nn.inputs import Tensors
 from rlx.nn.policy import Policy
+from rlx.nn.tensor_env import Running, TensorEnv, env_step
 from rlx.ops.noise import Noise
 
 
 class _Act(nn.Module):
-    def __init__(self, policy: Policy) -> None:
+    """With a tensor env's `running`, it takes the env's step too."""
+
+    def __init__(self, policy: Policy, running: Running | None) -> None:
         super().__init__()
         self.policy = policy
+        self.running = running
 
     @torch.no_grad()
     def forward(self, obs: Tensors, noise: Noise) -> Tensors:
@@ -32,6 +36,7 @@ class _Act(nn.Module):
         # Checked here because it is free in compiled code, and no NaN may reach the env.
         floats = [values for values in (*obs.values(), *kept.values()) if values.is_floating_point()]
         finite = torch.stack([values.isfinite().all() for values in floats]).all()
+        kept |= self.running(actions, noise) if self.running else {}
         return {f"env.{name}": values for name, values in actions.items()} | kept | {"finite": finite}
 
 
@@ -71,11 +76,16 @@ class Collector:
         self.rollout_steps = rollout_steps
         self.obs = {leaf.name: np.stack([leaf.example] * env.num_envs) for leaf in env.observations}
         self.state = policy.first_state(env.num_envs, exploring=True)
-        self.step = Step("acting", _Act(policy), self.obs | self.state, rng, device)
+        running = env.running.to(device) if isinstance(env, TensorEnv) else None
+        self.step = Step("acting", _Act(policy, running), self.obs | self.state, rng, device)
         results = self.step.results
         self._actions = {leaf.name: results[f"env.{leaf.name}"] for leaf in env.actions}
         unkept = {"finite", *(f"next_{name}" for name in policy.explorer.state)}
-        self._kept = {name: v for name, v in results.items() if name not in unkept and name[:4] != "env."}
+        self._kept = {
+            name: v for name, v in results.items() if name not in unkept and name[:4] not in ("env.", "env:")
+        }
+        self._shares_arrays = running is not None  # Its observations lie where the next call writes.
+        self._advance = (lambda actions: env_step(results)) if running else env.step
         self._kept |= {name: self.state[name] for name in policy.state}
 
         flag = np.zeros(env.num_envs, bool)
@@ -119,7 +129,7 @@ class Collector:
             for field, values in kept:
                 field[t] = values
             try:
-                result = env.step(self._actions)
+                result = self._advance(self._actions)
             except Exception as error:
                 raise self._failure(self.steps + env.num_envs, f"failed: {describe(error)}") from error
             for name, _, after in leaves:
@@ -130,12 +140,16 @@ class Collector:
                 if result.ended:
                     state[list(result.ended)] = 0
             episodes.add(result)
-            self.obs = result.obs
+            self.obs = (
+                {name: v.copy() for name, v in result.obs.items()} if self._shares_arrays else result.obs
+            )
             self.filled += 1
             self.steps += env.num_envs
         self.filled = 0
         seen = {name: after for name, _, after in leaves} | {"reward": reward}
         self._check(seen, self.steps - (self.rollout_steps - 1) * env.num_envs)
+        if "penalty" in chunk:
+            reward -= chunk["penalty"]
         return chunk
 
     def _check(self, fields: Arrays, first_step: int) -> None:

@@ -61,8 +61,6 @@ class LoopConfig(Settings):
             raise ValueError("the run needs a budget: set steps or episodes")
         if self.stop.return_ is not None and self.eval.every is None:
             raise ValueError("stop.return is checked at periodic evaluations: set eval.every")
-        if self.pretrain.updates and not self.dataset:
-            raise ValueError("pretrain.updates needs something to learn from: set dataset")
         kind, _, index = self.device.partition(":")
         if self.device not in ("auto", "cpu", "cuda") and not (kind == "cuda" and index.isdecimal()):
             raise ValueError(f"device='{self.device}' must be auto, cpu, cuda or cuda:N")

@@ -166,13 +166,17 @@ class Trainer:
         if resumable or at.best_step == at.step:
             self.save(checkpoints, watcher, resumable)
 
+    def scores(self, watcher: Watcher) -> dict[str, float]:
+        config = self.config.eval
+        seeds = periodic_seeds(config)
+        return evaluate(
+            self.agent.policy, self.eval_env, seeds, config.max_steps, False, watcher.stopping
+        ).means()
+
     def _evaluate(self, watcher: Watcher) -> dict[str, float]:
         at, config = self.at, self.config.eval
         self.learner.check_weights(at.step)
-        seeds = periodic_seeds(config)
-        means = evaluate(
-            self.agent.policy, self.eval_env, seeds, config.max_steps, False, watcher.stopping
-        ).means()
+        means = self.scores(watcher)
         at.eval_return = means["return"]
         score = means.get(config.metric.removeprefix("eval/"))
         if score is not None and (at.best_score is None or score >= at.best_score):

@@ -94,6 +94,8 @@ class Update(nn.Module):
         self.register_buffer("totals", torch.zeros(_MAX_METRICS, dtype=torch.float64))
 
     def batch(self, fields: Tensors) -> Batch:
+        if "reward" not in fields:  # A fit's batches are not transitions.
+            return Batch(**fields)
         inputs, reward = self.agent.task.inputs, self.rewards(fields["reward"])
         if self.agent.config.clip_reward is not None:
             reward = reward.clamp(-self.agent.hp.clip_reward, self.agent.hp.clip_reward)

@@ -80,7 +80,9 @@ class Graph:
     @property
     def states(self) -> list[str]:
         """The leaves that the graph itself carries on to the next step."""
-        carried = {name.removeprefix(HISTORY) if name in self.histories else name for name in self.transitions}
+        carried = {
+            name.removeprefix(HISTORY) if name in self.histories else name for name in self.transitions
+        }
         return [name for name, node in self.nodes.items() if node.inputs is None and name in carried]
 
     @property
@@ -92,6 +94,10 @@ class Graph:
         """Those of a node, or of a history."""
         history = self.histories.get(name)
         return self.nodes[history.node].columns * history.kept if history else self.nodes[name].columns
+
+    def source(self, name: str) -> str:
+        """The node that a history is of, or the node itself."""
+        return self.histories[name].node if name in self.histories else name
 
     def needs(self, name: str) -> list[str]:
         """The nodes whose current values a node reads, directly or through a history."""

@@ -161,6 +161,9 @@ class Record:
             ):
                 self.client.log_metric(self.id, "eval_return_mean", score, step=step)
             self._send_policy()
+            for file in (self.folder.report_file, self.folder.path / "graph.onnx"):
+                if file.is_file() and not file.is_symlink():
+                    self.client.log_artifact(self.id, str(file))
         self._send_videos()
         self.client.log_artifact(self.id, str(self.folder.summary_file))
 

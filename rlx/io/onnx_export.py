@@ -1,4 +1,4 @@
-"""Exporting a policy as one ONNX file that has been checked against torch."""
+"""Exporting a policy or a graph as one ONNX file that has been checked against torch."""
 
 import contextlib
 import copy
@@ -23,33 +23,26 @@ from rlx.core.errors import RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.io.run_folder import write_atomically
 from rlx.nn.graphs import digest, named_state
-from rlx.nn.inputs import Tensors
-from rlx.nn.policy import Policy
+from rlx.nn.shipped import SCORES, Shipped
 
 FORMAT = 1
 _OPSET = 18
-_SCORES = "rlx_scores"
 _CHECKED_BATCHES = (1, 2, 7, 64)
 
 
 class _Flat(nn.Module):
-    """The greedy policy with flat arguments. It also gives the actor's scores, for the check."""
+    """A shipped module with flat arguments."""
 
-    def __init__(self, policy: Policy, inputs: list[str]) -> None:
+    def __init__(self, shipped: Shipped, example: Arrays) -> None:
         super().__init__()
-        self.policy = policy
-        self.inputs = inputs
-        self.states = [f"next_{name}" for name in policy.state]
-        self.outputs = [*(leaf.name for leaf in policy.head.actions), *self.states, _SCORES]
-
-    def actions(self, scores: Tensor, obs: Tensors) -> Tensors:
-        head = self.policy.head
-        return head.to_env(head.greedy(head.masked(scores, obs)))
+        self.shipped = shipped
+        self.inputs = list(example)
+        names = shipped({name: torch.from_numpy(values[:2]) for name, values in example.items()})
+        self.outputs = sorted(names, key=lambda name: name == SCORES)
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
-        features = self.policy.inputs(dict(zip(self.inputs, leaves, strict=True)))
-        scores = self.policy.actor(features)
-        return *self.actions(scores, features).values(), *(features[name] for name in self.states), scores
+        results = self.shipped(dict(zip(self.inputs, leaves, strict=True)))
+        return tuple(results[name] for name in self.outputs)
 
 
 @contextlib.contextmanager
@@ -157,25 +150,25 @@ def _compare(name: str, found: np.ndarray, wanted: Tensor, tolerance: float | No
 
 @torch.no_grad()
 def _check_and_strip(model: onnx.ModelProto, flat: _Flat, observations: Arrays) -> None:
-    """Compare in two halves, so that a near tie between two discrete actions is not taken for a fault."""
     batches = [_rows(observations, size) for size in _CHECKED_BATCHES]
-    scores = [outputs[-1] for outputs in _run(model, batches)]
-    del model.graph.output[-1]
-    for batch, found, outputs in zip(batches, scores, _run(model, batches), strict=True):
-        obs = {name: torch.from_numpy(values) for name, values in batch.items()}
-        wanted = dict(zip(flat.outputs, flat(*obs.values()), strict=True))
-        _compare("the network's output", found, wanted[_SCORES], 1e-4)
-        wanted |= flat.actions(torch.from_numpy(found), obs)
+    all_scores: list[Any] = [None] * len(batches)
+    if SCORES in flat.outputs:
+        all_scores = [outputs[-1] for outputs in _run(model, batches)]
+        del model.graph.output[-1]
+    for batch, scores, outputs in zip(batches, all_scores, _run(model, batches), strict=True):
+        given = {name: torch.from_numpy(values) for name, values in batch.items()}
+        wanted = flat.shipped(given, None if scores is None else torch.from_numpy(scores))
+        if scores is not None:
+            _compare("the network's output", scores, wanted[SCORES], 1e-4)
         for name, values in zip(flat.outputs, outputs, strict=False):
             tolerance = 1e-3 if values.dtype == np.float16 else 1e-4
-            _compare(f"'{name}'", values, wanted[name], tolerance if flat.policy.head.repeatable else None)
+            _compare(f"'{name}'", values, wanted[name], tolerance if flat.shipped.repeatable else None)
 
 
-def export_policy(policy: Policy, seen: list[Arrays], metadata: dict[str, Any], path: Path) -> None:
-    """Write the greedy policy to `path`, if it agrees with torch on the observations that were `seen`."""
-    observations = {name: np.concatenate([batch[name] for batch in seen]) for name in seen[0]}
-    flat = _Flat(copy.deepcopy(policy).cpu(), list(observations)).eval().requires_grad_(False)
+def export(shipped: Shipped, observations: Arrays, metadata: dict[str, Any], path: Path) -> None:
+    """Write it to `path`, if the file agrees with torch on these real inputs."""
     try:
+        flat = _Flat(copy.deepcopy(shipped).cpu().eval().requires_grad_(False), observations).eval()
         model = _convert(flat, observations)
         _check_and_strip(model, flat, observations)
     except Exception as error:

@@ -130,9 +130,25 @@ def check_named_module(run: RunFolder, module: str) -> None:
                 )
 
 
+def check_carried(folder: Path, trust_it: bool) -> None:
+    """Refuse a run's folder of Python unless this user has run every file in it before, or now trusts it."""
+    # Every file counts, listed or not: Python would also load a .pyc or a .so from there.
+    carried = [path for path in folder.rglob("*") if path.is_file() or path.is_symlink()]
+    unknown = [path for path in carried if path.is_symlink() or not trusted(path.read_bytes())]
+    if unknown and not trust_it:
+        raise InputError(
+            f"This run carries Python that you have not run before: {', '.join(map(str, unknown))}. "
+            "Read it, then add --trust to an `rlx eval` or `rlx resume` of the run."
+        )
+    for path in unknown:
+        trust(path.read_bytes())
+
+
 def use_stored(run: RunFolder, trust_it: bool) -> list[str]:
     """Make a run's own files importable, from its copies if they are not here. Gives those that differ."""
     changed, missing = [], False
+    for part in ("code", "reward"):
+        check_carried(run.simulator / part, trust_it)
     for relative, recorded in run.summary().get("code", {}).items():
         if PurePosixPath(relative).is_absolute() or ".." in PurePosixPath(relative).parts:
             raise InputError(f"{run.summary_file} names a file outside the run: {relative}.")
@@ -144,16 +160,7 @@ def use_stored(run: RunFolder, trust_it: bool) -> list[str]:
         if _sha256(file.read_bytes()) != recorded:
             changed.append(relative)
     if missing:
-        # Every file counts, listed or not: Python would also load a .pyc or a .so from there.
-        carried = [path for path in run.code.rglob("*") if path.is_file() or path.is_symlink()]
-        unknown = [path for path in carried if path.is_symlink() or not trusted(path.read_bytes())]
-        if unknown and not trust_it:
-            raise InputError(
-                f"This run carries Python that you have not run before: {', '.join(map(str, unknown))}. "
-                "Read it, then add --trust."
-            )
-        for path in unknown:
-            trust(path.read_bytes())
+        check_carried(run.code, trust_it)
         # Byte code would make the folder look changed, here and in subprocesses.
         sys.dont_write_bytecode = True
         os.environ["PYTHONDONTWRITEBYTECODE"] = "1"

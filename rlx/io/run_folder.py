@@ -66,6 +66,8 @@ class RunFolder:
         self.log_file = path / "train.log"
         self.checkpoints = path / "checkpoints"
         self.code = path / "code"
+        self.simulator = path / "simulator"
+        self.report_file = path / "report.html"
         self.videos = path / "videos"
         self.events = path / "tensorboard"
         self.profile = path / "profile"

@@ -18,7 +18,6 @@ class SweepFolder(RunFolder):
         self.summary_file = path / SUMMARY
         self.jobs = path / "jobs"
         self.runs = path / "runs"
-        self.report_file = path / "report.html"
         self.study_file = path / "study.log"
         self.best_file = path / "best.yaml"
 

@@ -21,7 +21,7 @@ from rlx.app import launch
 from rlx.app.compose import compose
 from rlx.app.display import Display
 from rlx.app.plan import Plan, check
-from rlx.app.training import Training
+from rlx.app.training import build
 from rlx.core.spaces import Arrays, Layout
 from rlx.core.state import capture
 from rlx.engine.accelerate import accelerate
@@ -40,7 +40,7 @@ MATCH = "rlx.testing.probes:Match-v0"
 def built(*overrides: str) -> Iterator[Trainer]:
     """The trainer that `rlx train` would run, eager and with no run folder."""
     plan = check(compose(overrides).config)
-    with Display.open("error") as display, plan.env.build() as env, Training(plan, env, display) as training:
+    with Display.open("error") as display, plan.env.build() as env, build(plan, env, display) as training:
         trainer = training.trainer
         trainer.learner.schedule(0, 0.0)
         yield trainer

@@ -5,7 +5,7 @@ from rlx.app.describe.survey import Survey, bytes_text, shape_text, survey
 from rlx.app.describe.table import plain_table
 from rlx.app.display import Display, console
 from rlx.app.plan import Plan
-from rlx.app.training import Training
+from rlx.app.training import build
 
 
 def _show(found: Survey) -> None:
@@ -34,7 +34,7 @@ def describe(plan: Plan, mermaid: bool) -> None:
     with (
         Display.open("warning", stderr=True) as display,
         plan.env.build() as env,
-        Training(plan, env, display) as training,
+        build(plan, env, display) as training,
     ):
         found = survey(training)
     if mermaid:

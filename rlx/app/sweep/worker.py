@@ -90,7 +90,7 @@ def measure(configs: list[dict[str, Any]], environment: dict[str, str], pipe: Co
     use_working_directory()
     import torch
 
-    from rlx.app.training import Training
+    from rlx.app.training import build
     from rlx.engine.hardware import wants_gpu
 
     pipe.send(torch.cuda.device_count())
@@ -102,7 +102,7 @@ def measure(configs: list[dict[str, Any]], environment: dict[str, str], pipe: Co
                 with (
                     Display.open("error") as display,
                     plan.env.build() as env,
-                    Training(plan, env, display) as built,
+                    build(plan, env, display) as built,
                 ):
                     found = {"bytes": built.disk_bytes(), "gpu": wants_gpu(config["device"], built.work)}
             except InputError as error:

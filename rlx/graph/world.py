@@ -1,0 +1,223 @@
+"""A simulator as the rules of episodes, in which some nodes are the action."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlx.core.errors import InputError, suggest
+from rlx.core.spaces import Arrays
+from rlx.graph import functions
+from rlx.graph.coding import bounds, keep
+from rlx.graph.config import GraphConfig, listed
+from rlx.graph.controls import Controls
+from rlx.graph.model import Drawing
+from rlx.graph.nodes import STEP, TRAJECTORY
+from rlx.graph.simulator import Members, Simulator
+from rlx.graph.wiring import past_key
+from rlx.nn.inputs import Tensors
+from rlx.nn.tensor_env import Transition, World
+from rlx.ops.noise import Noise
+
+_LONGEST_AUTO_HORIZON, _LONE_HORIZON = 200, 100
+_ENOUGH_TRAJECTORIES = 20
+_MOST_STARTS, _SAMPLED_ROWS = 200_000, 4096
+# The members may disagree this much more than on all but 1% of the logs before a step counts as outside them.
+_USUAL_QUANTILE = 0.99
+_RANGE_SLACK = 0.01
+_OWN = ("#row", "#end", "#left", "#member", "#previous", "#spread", "#outside", "#age")
+
+
+class GraphWorld(World):
+    """The state is the graph's values before the controller acts, `[batch, member, width]`, and `_OWN`."""
+
+    rows: Tensor
+    ends: Tensor
+    doubt: Tensor
+
+    def __init__(self, simulator: Simulator, config: GraphConfig) -> None:
+        super().__init__()
+        graph, logs, recording = simulator.graph, simulator.logs, simulator.process.recording
+        self.graph, self.latent, self.trains = graph, simulator.latent, config.training
+        self.model = simulator.model.only(simulator.span(config.members)).cpu()
+        self.controls = controls = Controls(graph, logs, listed(config.control), config.rate_limit)
+        for name in set(simulator.unfitted) - set(controls.names):
+            raise InputError(
+                f"'{name}' is not in the fit with the same inputs and columns. Fit this graph, or control it."
+            )
+        self.earlier = [
+            name for name in self.model.computed if name not in (*controls.names, *controls.later)
+        ]
+        self.reward: Callable[[Tensors], Tensor] = functions.load_reward(Path(config.reward))
+        self.termination = functions.load_termination(Path(config.reward))
+
+        lengths = logs.ends - logs.starts
+        many = len(lengths) >= _ENOUGH_TRAJECTORIES and np.median(lengths) > 1
+        usual = min(int(np.median(lengths)), _LONGEST_AUTO_HORIZON) if many else _LONE_HORIZON
+        self.horizon = usual if config.horizon == "auto" else config.horizon
+        self.replays = bool(set(graph.externals) - set(graph.tunable))
+        self.from_first = config.starts == "first" or (
+            config.starts == "auto" and many and not config.training
+        )
+        rows = self._start_rows(simulator)
+        self.start_rows = rows
+        keep(self, rows=rows, ends=logs.ends[logs.trajectory(rows)])
+        tables = recording.start(rows) | recording.clock(rows)
+        before = np.maximum(rows - 1, logs.starts[logs.trajectory(rows)])
+        tables["#previous"] = controls.limits(
+            torch.from_numpy(np.hstack([recording.filled.values[k][before] for k in controls.names]))
+        ).numpy()
+        self.started_with = list(tables)
+        keep(self, **{f"start{position}": values for position, values in enumerate(tables.values())})
+        outside = {name: recording.filled.values[name] for name in graph.externals} | self._tuned(
+            config, len(logs)
+        )
+        keep(self, **{f"external{position}": outside[name] for position, name in enumerate(graph.externals)})
+
+        self.watched = [name for name in (*graph.states, *controls.names) if name in logs.values]
+        low, high = (
+            np.concatenate(side)
+            for side in zip(
+                *((np.nanmin(logs.values[k], 0), np.nanmax(logs.values[k], 0)) for k in self.watched),
+                strict=True,
+            )
+        )
+        keep(self, low=low - _RANGE_SLACK * (high - low), high=high + _RANGE_SLACK * (high - low))
+        self._calibrate(simulator, config)
+
+    def _start_rows(self, simulator: Simulator) -> np.ndarray:
+        logs, present = simulator.logs, simulator.process.recording.present
+        known = np.logical_and.reduce(
+            [np.ones(len(logs), bool), *(present[name] for name in self.graph.states)]
+        )
+        rows = logs.starts[known[logs.starts]] if self.from_first else np.flatnonzero(known)
+        if self.replays and not self.trains:
+            # A score needs whole episodes.
+            rows = rows[logs.ends[logs.trajectory(rows)] - rows >= self.horizon]
+        if not len(rows):
+            longest = int((logs.ends - logs.starts).max())
+            raise InputError(
+                f"No logged state has {self.horizon} steps of external factors after it. Set env.horizon={longest} or less."
+            )
+        return rows[:: 1 + len(rows) // _MOST_STARTS]
+
+    def _tuned(self, config: GraphConfig, rows: int) -> Arrays:
+        graph, tuned = self.graph, {}
+        for name, given in config.tunable.items():
+            if name not in graph.tunable:
+                hint = suggest(name, graph.tunable) if graph.tunable else "This graph has none."
+                raise InputError(f"env.tunable names '{name}', which is not tunable. {hint}")
+            columns, values = graph.nodes[name].columns, np.atleast_1d(np.float32(given))
+            low, high = bounds(columns, None)
+            fits = len(values) == len(columns) and ((low <= values) & (values <= high)).all()
+            if not fits or any(
+                c.values and v not in np.float32(c.values) for c, v in zip(columns, values, strict=True)
+            ):
+                raise InputError(
+                    f"env.tunable.{name} needs one allowed value for each of its {len(columns)} columns."
+                )
+            tuned[name] = np.tile(values, (rows, 1))
+        return tuned
+
+    def _calibrate(self, simulator: Simulator, config: GraphConfig) -> None:
+        """Find how much rewards vary, and how much the members disagree, on the logs themselves."""
+        rows = np.linspace(0, len(simulator.logs) - 1, min(_SAMPLED_ROWS, len(simulator.logs))).astype(int)
+        rewards = self.logged_rewards(simulator, rows)
+        if not np.isfinite(rewards).all():
+            raise InputError(
+                f"{config.reward} gives NaN or infinity on the logs, first at row {rows[~np.isfinite(rewards)][0]}."
+            )
+        spreads = simulator.one_step(rows, config.members)["spread"]
+        gaps = np.sqrt(
+            sum((v for name, v in spreads.items() if name not in self.controls.names), np.zeros(len(rows)))
+        )
+        keep(self, doubt=[config.penalty * rewards.std(), np.quantile(gaps, _USUAL_QUANTILE)])
+
+    def _rewards(self, start: Arrays, series: Arrays) -> np.ndarray:
+        """Those of a rollout, `[steps, batch]`, with none after an episode's end."""
+        wiring, found = self.model.wiring, []
+        past = {name: torch.from_numpy(v)[:, None] for name, v in start.items() if name.startswith("#past:")}
+        going_on = torch.tensor(True)
+        for step in range(len(next(iter(series.values())))):
+            values = past | {name: torch.from_numpy(v[step])[:, None] for name, v in series.items()}
+            shown = self._shown(values, Drawing())
+            found.append(self.reward(shown).where(going_on, 0))
+            going_on = going_on & ~self.termination(shown) if self.termination else going_on
+            past = {past_key(name): wiring.pushed(values, name) for name in wiring.remembered}
+        return torch.stack(found).numpy()
+
+    def logged_rewards(self, simulator: Simulator, rows: np.ndarray) -> np.ndarray:
+        """Those of logged rows. Nodes that have no data are worked out."""
+        series = {name: values[None] for name, values in simulator.at_rows(rows).items()}
+        return self._rewards(simulator.process.recording.start(rows), series)[0]
+
+    def returns(
+        self, simulator: Simulator, rows: np.ndarray, tuned: Arrays, seed: int, members: Members = "all"
+    ) -> np.ndarray:
+        """Sampled episodes from logged rows, with the graph's own controller and some nodes held at `tuned`."""
+        start, given = simulator.from_logs(rows, self.horizon)
+        return self._rewards(start, simulator.rollout(start, self.horizon, given | tuned, seed, members)).sum(
+            0
+        )
+
+    def _shown(self, values: Tensors, drawing: Drawing) -> Tensors:
+        names = (*self.graph.nodes, *self.graph.histories)
+        return {name: drawing.pick(self.model.wiring.read(values, name))[:, 0] for name in names}
+
+    def _opened(self, state: Tensors, noise: Noise) -> Tensors:
+        """`state` with its external factors, and with every node that the action has no bearing on."""
+        row = torch.minimum(state["#row"], state["#end"] - 1)
+        for position, name in enumerate(self.graph.externals):
+            state[name] = getattr(self, f"external{position}")[row][:, None]
+        drawing = Drawing(state["#member"], noise, self.latent)
+        self.model.evaluate(state, self.earlier, drawing)
+        state["#spread"] = sum(drawing.spreads.values(), torch.zeros_like(state["#outside"]))
+        # What may differ between members has room for them all, so that every state has one shape.
+        own = {*_OWN, STEP, TRAJECTORY, *self.graph.externals}
+        wide = self.model.members if self.latent else -1
+        return {name: v if name in own else v.expand(-1, wide, -1) for name, v in state.items()}
+
+    def begin(self, batch: int, noise: Noise) -> Tensors:
+        members = self.model.members
+        which, member, share = noise.uniform(3, batch)
+        index = (which * len(self.rows)).long().clamp(max=len(self.rows) - 1)
+        state = {
+            name: getattr(self, f"start{position}")[index][:, None]
+            for position, name in enumerate(self.started_with)
+        }
+        left = torch.full_like(index, self.horizon)
+        if self.trains and self.replays:
+            left = torch.minimum(left, self.ends[index] - self.rows[index])
+        state |= {"#row": self.rows[index], "#end": self.ends[index], "#left": left}
+        state["#member"] = (
+            (member * members).floor()[:, None] == torch.arange(members, device=member.device)
+        ).float()[..., None]
+        state |= {"#outside": torch.zeros_like(share), "#age": torch.zeros_like(share)}
+        return self._opened(state | self.model.blank_memory(batch), noise)
+
+    def observe(self, state: Tensors) -> Tensors:
+        return {f"obs.{name}": self.model.wiring.read(state, name)[:, 0] for name in self.controls.seen}
+
+    def advance(self, state: Tensors, actions: Tensors, noise: Noise) -> Transition:
+        chosen = self.controls(actions, state["#previous"][:, 0])[:, None]
+        values, drawing = state | self.controls.by_node(chosen), Drawing(state["#member"], noise, self.latent)
+        self.model.evaluate(values, self.controls.later, drawing)
+        shown = self._shown(values, drawing)
+        reward = self.reward(shown)
+        terminated = (
+            self.termination(shown) if self.termination else torch.zeros_like(reward, dtype=torch.bool)
+        )
+
+        gap = sum(drawing.spreads.values(), state["#spread"]).sqrt()
+        watched = torch.cat([shown[name] for name in self.watched], 1)
+        outside = (gap > self.doubt[1]) | ((watched < self.low) | (watched > self.high)).any(1)
+        after = self.model.wiring.carried(values) | {
+            name: state[name] for name in ("#end", "#member", TRAJECTORY)
+        }
+        after |= {name: state[name] + 1 for name in ("#row", "#age", STEP)}
+        after |= {"#left": state["#left"] - 1, "#previous": chosen, "#outside": state["#outside"] + outside}
+        info = {"outside": after["#outside"] / after["#age"]}
+        penalty = self.doubt[0] * gap if self.trains else None
+        return Transition(self._opened(after, noise), reward, terminated, after["#left"] <= 0, info, penalty)
