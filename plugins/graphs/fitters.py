@@ -108,22 +108,14 @@ class Adversarial(Likelihood):
 
     def sampled(self, fields: Tensors, noise: Noise) -> Tensors:
         """A rollout from each window's start, in which every node is drawn from the model."""
-        model, series, seen = self.model, part_of(fields, "value"), []
-        values = part_of(fields, "start") | model.blank_memory(fields["unbroken"].shape[1])
 
-        def settle(name: str, result: Prediction | Tensor) -> Tensor:
+        def settle(logged: Tensors, name: str, result: Prediction | Tensor) -> Tensor:
             if isinstance(result, Tensor):
                 return result
-            drawn = result.sample(noise) if name in series else result.mean()
+            drawn = result.sample(noise) if name in logged else result.mean()
             return drawn + (result.decoder.limits(drawn) - drawn).detach()
 
-        for step in range(len(fields["unbroken"])):
-            values |= {
-                k: v[step] for k, v in series.items() if k in self.graph.externals or k.startswith("#")
-            }
-            model.evaluate(values, model.computed, settle)
-            seen.append(values)
-            values = model.wiring.carried(values)
+        seen = self.play(fields, self.model.computed, settle, fed_back=True)
         return {name: torch.stack([each[name] for each in seen]) for name in self.shown}
 
     def judge_loss(self, batch: Batch, noise: Noise) -> Loss:

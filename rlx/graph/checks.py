@@ -61,6 +61,8 @@ def _outputs(graph: Graph, logs: Logs, name: str, expert: Expert) -> np.ndarray:
     """The function at every row, with NaN where an input is missing."""
     import torch
 
+    from rlx.graph.coding import bounds
+
     outputs = np.full((len(logs), expert.width), np.nan, np.float32)
     for start in range(0, len(logs), _BATCH):
         rows = np.arange(start, min(start + _BATCH, len(logs)))
@@ -77,7 +79,8 @@ def _outputs(graph: Graph, logs: Logs, name: str, expert: Expert) -> np.ndarray:
                 f"{_place(logs, rows[whole][first])}: {expert.title} gives "
                 f"{'NaN' if np.isnan(given[first]).any() else 'infinity'} for {shown}. Mend it, or that row."
             )
-        outputs[rows[whole]] = given
+        # The simulator keeps a function to its declared bounds too.
+        outputs[rows[whole]] = given.clip(*bounds(graph.nodes[name].columns, None))
     return outputs
 
 

@@ -1,6 +1,8 @@
 """What an agent that fits a graph provides, and what all such agents share."""
 
 import copy
+import functools
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,13 +17,16 @@ from rlx.core.memory import MemorySpec
 from rlx.core.spaces import Arrays, Layout
 from rlx.graph.coding import Prediction, moments
 from rlx.graph.model import Shape
-from rlx.graph.nodes import STEP, TRAJECTORY, logged
+from rlx.graph.nodes import STEP, whole
 from rlx.graph.process import Process
 from rlx.graph.simulator import Simulator
 from rlx.graph.spec import NEXT
 from rlx.graph.windows import Recording
 from rlx.nn.agent import Agent
 from rlx.nn.inputs import Tensors
+
+Settling = Callable[[Tensors, str, Prediction | Tensor], Tensor]
+"""A `Settle` that first gets the step's logged values."""
 
 _CHECKED_WINDOWS = 1024
 _POINT_LOSSES: dict[str, Callable[..., Tensor]] = {
@@ -47,6 +52,10 @@ def part_of(fields: Tensors, part: str) -> Tensors:
 def masked_mean(values: list[Tensor], mask: Tensor) -> Tensor:
     """For each member, over time and batch. Both are `[time, batch, member]`."""
     return (torch.stack(values) * mask).sum((0, 1)) / mask.sum((0, 1)).clamp(min=1)
+
+
+def settled(result: Prediction | Tensor) -> Tensor:
+    return result.decoder.limits.clamp(result.mean()) if isinstance(result, Prediction) else result
 
 
 @dataclass
@@ -90,6 +99,11 @@ class Fitter(Agent):
             if name in self.trained and not all(rows[self.recording.half == half].any() for half in (0, 1)):
                 raise InputError(f"'{name}' and its inputs are logged together in too few rows to fit it.")
         self.spreads = {name: self._spread(process, name) for name in self.recording.usable}
+        unlogged = {
+            *self.graph.states,
+            *map(self.graph.source, self.graph.histories),
+        } - process.logs.values.keys()
+        self._remembers = bool(unlogged or self.model.blank_memory(1))
         self.register_buffer("best", torch.full((len(self.trained), shape.members), torch.inf))
         self.register_buffer("stale", torch.zeros((), dtype=torch.int64))
         held_out = [self.recording.rows_of(half) for half in (1, 0)]
@@ -100,9 +114,7 @@ class Fitter(Agent):
     def _spread(self, process: Process, name: str) -> list[float]:
         """The unit of a node's errors: for a transition, the spread of its change."""
         values, before = process.logs.values[name], name.removeprefix(NEXT)
-        base = (
-            logged(self.graph, process.logs, before) if self.graph.transitions.get(before) == name else None
-        )
+        base = whole(self.graph, process.logs, before) if self.graph.transitions.get(before) == name else None
         return moments(self.graph.nodes[name].columns, values if base is None else values - base)[1].tolist()
 
     def carry_over(self, earlier: Simulator | None) -> list[str]:
@@ -115,59 +127,69 @@ class Fitter(Agent):
         self.model.load_state_dict(self.kept.state_dict())
         return carried
 
-    def errors(self, fields: Tensors) -> Errors:
-        """Go through a batch of windows twice at once: on logged inputs, and with states fed back."""
-        graph, model, size = self.graph, self.model, fields["unbroken"].shape[1]
-        series = {name: torch.cat([v, v], 1) for name, v in part_of(fields, "value").items()}
-        values = {
-            name: torch.cat([v, v]) for name, v in part_of(fields, "start").items()
-        } | model.blank_memory(2 * size)
-        free = (torch.arange(2 * size, device=self.best.device) >= size)[:, None, None]
-        found: dict[str, dict[str, list[Tensor]]] = {"nll": {}, "one_step": {}, "rollout": {}}
-        now: Tensors = {}
-
-        def note(kind: str, name: str, errors: Tensor) -> None:
-            found[kind].setdefault(name, []).append(errors.mean(-1))
-
-        def settle(name: str, result: Prediction | Tensor) -> Tensor:
-            learned = isinstance(result, Prediction)
-            value = result.mean() if isinstance(result, Prediction) else result
-            if name in now:
-                gaps = (value - now[name]) / value.new_tensor(self.spreads[name])
-                nll = loss = gaps.square()
-                if isinstance(result, Prediction):
-                    nll, loss = self._learned_losses(name, result, now[name])
-                    gaps = gaps * (result.decoder.fitted & ~result.decoder.is_category)
-                note("nll", name, nll[:size])
-                note("one_step", name, loss[:size])
-                if name in graph.transitions.values():
-                    note("rollout", name, gaps[size:].square() / len(found["nll"][name]))
-            if isinstance(result, Prediction):
-                value = result.decoder.limits.clamp(value)
-            if name not in now:
-                return value
-            # Decisions and other readings are replayed, since their noise is part of what happened.
-            return (
-                now[name]
-                if learned and name not in graph.transitions.values()
-                else value.where(free, now[name])
-            )
-
-        for step in range(len(fields["unbroken"])):
-            now = {name: each[step] for name, each in series.items()}
-            values |= {name: now[name] for name in (*graph.externals, STEP, TRAJECTORY)}
-            values |= {name: values[name].where(free, now[name]) for name in graph.states if name in now}
-            model.evaluate(values, model.computed, settle)
-            values = model.wiring.carried(values)
-        masks = {"nll": part_of(fields, "usable"), "rollout": dict.fromkeys(graph.nodes, fields["unbroken"])}
-        return Errors(
-            **{
-                kind: {
-                    name: masked_mean(v, masks.get(kind, masks["nll"])[name]) for name, v in by_node.items()
-                }
-                for kind, by_node in found.items()
+    def play(self, fields: Tensors, names: list[str], settle: Settling, fed_back: bool) -> list[Tensors]:
+        """Work out `names` at each step of the windows, with all else as logged, and states too unless `fed_back`."""
+        model, series, seen = self.model, part_of(fields, "value"), []
+        values = part_of(fields, "start") | model.blank_memory(series[STEP].shape[1])
+        own = {*names, *(self.graph.states if fed_back else ())}
+        for step in range(len(series[STEP])):
+            logged = {name: each[step] for name, each in series.items()}
+            # A logged past would overrule one that has been simulated.
+            values |= {
+                k: v for k, v in logged.items() if k not in own and not (fed_back and k.startswith("#past:"))
             }
+            model.evaluate(values, names, functools.partial(settle, logged))
+            seen.append(values)
+            values = model.wiring.carried(values)
+        return seen
+
+    def _gaps(self, name: str, value: Tensor, target: Tensor) -> Tensor:
+        columns = self.graph.nodes[name].columns
+        units = [
+            (c.fit and not c.values) / spread for c, spread in zip(columns, self.spreads[name], strict=True)
+        ]
+        return ((value - target) * value.new_tensor(units)).square()
+
+    def _one_step_errors(self, fields: Tensors) -> tuple[Tensors, Tensors]:
+        usable, found = part_of(fields, "usable"), defaultdict(list)
+        if not self._remembers:  # Then no step depends on another, and all go through as one.
+            fields = {k: v.flatten(0, 1)[None] for k, v in fields.items() if k.startswith("value/")}
+            usable = {name: flags.flatten(0, 1)[None] for name, flags in usable.items()}
+
+        def settle(logged: Tensors, name: str, result: Prediction | Tensor) -> Tensor:
+            if name not in logged:
+                return settled(result)
+            if isinstance(result, Prediction):
+                losses = self._learned_losses(name, result, logged[name])
+            else:
+                losses = (self._gaps(name, result, logged[name]),) * 2
+            found[name].append([each.mean(-1) for each in losses])
+            return logged[name]
+
+        self.play(fields, self.model.computed, settle, fed_back=False)
+        nll, loss = (
+            {k: masked_mean([each[i] for each in v], usable[k]) for k, v in found.items()} for i in (0, 1)
         )
+        return nll, loss
+
+    def _rollout_errors(self, fields: Tensors) -> Tensors:
+        graph, found = self.graph, defaultdict(list)
+        # Decisions and other readings are replayed, since their noise is part of what happened.
+        replayed = (self.model.learned.keys() & self.spreads.keys()) - set(graph.transitions.values())
+
+        def settle(logged: Tensors, name: str, result: Prediction | Tensor) -> Tensor:
+            if name in logged and name in graph.transitions.values():
+                value = result.mean() if isinstance(result, Prediction) else result
+                found[name].append(self._gaps(name, value, logged[name]).mean(-1) / (1 + len(found[name])))
+            return settled(result)
+
+        self.play(
+            fields, [name for name in self.model.computed if name not in replayed], settle, fed_back=True
+        )
+        return {name: masked_mean(errors, fields["unbroken"]) for name, errors in found.items()}
+
+    def errors(self, fields: Tensors) -> Errors:
+        return Errors(*self._one_step_errors(fields), self._rollout_errors(fields))
 
     def _learned_losses(self, name: str, prediction: Prediction, target: Tensor) -> tuple[Tensor, Tensor]:
         nll, decoder = -prediction.log_prob(target), prediction.decoder

@@ -75,7 +75,7 @@ class Ensemble(nn.Module):
         return {name: torch.stack([result[name] for result in results], 1) for name in results[0]}
 
 
-def logged(graph: Graph, logs: Logs, name: str) -> np.ndarray | None:
+def whole(graph: Graph, logs: Logs, name: str) -> np.ndarray | None:
     """The values of a node or of a whole history, if it has data."""
     history = graph.histories.get(name)
     if history is None or history.node not in logs.values:
@@ -118,7 +118,7 @@ class LearnedNode(nn.Module):
         steps_on = graph.transitions.get(before) == name and before in self.inputs
         self.base = before if change and steps_on and len(graph.columns(before)) == node.width else None
         self.latent = name not in logs.values
-        base = logged(graph, logs, self.base) if self.base else None
+        base = whole(graph, logs, self.base) if self.base else None
         if self.base and base is None:
             base = np.zeros((1, node.width))
         self.decoder = Decoder(node.columns, logs.values.get(name), base, components)

@@ -125,6 +125,9 @@ class Recording:
         values = {name: logged.take(steps, 0) for name, logged in self.filled.values.items()} | self.clock(
             steps
         )
+        for name, history in self.graph.histories.items():
+            if history.frames > 1 and history.node in values:
+                values[past_key(name)] = self.filled.past(history.node, steps, history.frames - 1)
         usable = {name: flags[steps] & inside for name, flags in self.usable.items()}
         parts = {"start": self.start(rows), "value": values, "usable": usable}
         fields = {f"{part}/{name}": array for part, arrays in parts.items() for name, array in arrays.items()}

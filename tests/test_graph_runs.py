@@ -1,0 +1,230 @@
+"""Fits and controllers as runs: storing, resuming, stepping and exporting them."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from graph_runs import (
+    GRAPH,
+    PHYSICS,
+    REWARD,
+    controller_settings,
+    fit_settings,
+    tank,
+    tiny_controller,
+    tiny_fit,
+    write_tank,
+)
+from gymnasium.utils.env_checker import check_env
+from helpers import onnx_actions, rounds, write
+
+from rlx.app import launch, playing
+from rlx.app.compose import compose
+from rlx.core import InputError
+from rlx.core.state import capture
+from rlx.engine.accelerate import accelerate
+from rlx.graph import Simulator
+from rlx.graph.shipping import ShippedGraph
+from rlx.io.run_folder import RunFolder
+from rlx.testing.contract import built, same_weights
+
+CONSTANT = "agent.schedules={lr:null,rollout_coef:null}"
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    here, folder = Path.cwd(), tmp_path_factory.mktemp("tank")
+    os.chdir(folder)
+    tiny_fit(CONSTANT, "agent.lr=3e-2", "steps=40")
+    os.chdir(here)
+    return folder
+
+
+@pytest.fixture
+def fit(made):
+    shutil.copytree(made, ".", dirs_exist_ok=True)
+    return Simulator.load("fit")
+
+
+def remove_the_users_files():
+    for name in ("graph.yaml", "logs.npz", "physics.py", "reward.py"):
+        Path(name).unlink()
+
+
+def test_a_fit_resumes_exactly_after_its_files_have_gone(fit):
+    cut = launch.train(compose(fit_settings(CONSTANT, "agent.lr=3e-2", "run_dir=cut")))
+    remove_the_users_files()
+    moved = cut.path.rename("moved")
+    assert same_weights(launch.resume(str(moved), ["steps=40"]), RunFolder(Path("fit")))
+
+
+def test_the_exported_graph_steps_as_a_rollout_does(fit):
+    level, gain, rain = np.float32([[1.0], [3.0]]), np.float32([[0.2], [0.9]]), np.float32([[1], [0]])
+    rolled = fit.rollout({"level": level}, 4, {"gain": gain, "rain": rain})
+    state = {"state.ts_level": np.zeros((2, 2), np.float32), "state.started": np.zeros((2, 1), np.float32)}
+    for step in range(4):
+        outputs = onnx_actions("fit/graph.onnx", level=level, gain=gain, rain=rain, **state)
+        for name in ("valve", "outflow", "next_level"):
+            np.testing.assert_allclose(outputs[name], rolled[name][step], atol=1e-5)
+        np.testing.assert_allclose(
+            outputs["next_level"], level - outputs["outflow"] + 0.1 + 0.2 * rain, atol=1e-5
+        )
+        level, state = outputs["next_level"], {name: outputs[f"next_{name}"] for name in state}
+    np.testing.assert_allclose(state["state.ts_level"], rolled["level"][2:, :, 0].T, atol=1e-5)
+
+
+def test_nodes_carry_over_and_a_frozen_one_stays(fit):
+    write(
+        "graph.yaml",
+        GRAPH.replace("valve: [ts_level, gain]", "valve: [ts_level]") + "    outflow: {freeze: true}\n",
+    )
+    with built(*fit_settings("init_from=fit")) as trainer:
+        assert trainer.agent.carry_over(fit) == ["outflow"]
+        rounds(trainer, 1)
+        trainer.agent.validate()
+        np.testing.assert_equal(
+            capture(trainer.agent.kept.learned["outflow"]), capture(fit.model.learned["outflow"])
+        )
+
+
+def test_a_controller_keeps_to_its_limits_in_onnx_and_works_after_every_file_has_gone(fit):
+    settings = "env.rate_limit=0.15", "agent.schedules={lr:null,entropy_coef:null}"
+    whole, cut = (
+        tiny_controller(*settings),
+        launch.train(compose(controller_settings(*settings, "steps=64", "run_dir=cut"))),
+    )
+    remove_the_users_files()
+    shutil.rmtree("fit")
+    assert same_weights(launch.resume(str(cut.path.rename("moved")), ["steps=128"]), whole)
+    summary = whole.summary()
+    assert (
+        playing.evaluate("controller", [], None, None, False, False, False)["eval_return_mean"]
+        == summary["eval_return_mean"]
+    )
+    low, high = summary["forecast"]["interval"]
+    assert low < summary["forecast"]["predicted_return"] < high
+    assert summary["forecast"]["logged_return"] == pytest.approx(
+        -((tank()["next_level"].reshape(20, 15)[:, :6] - 2) ** 2).sum(1).mean(), rel=1e-4
+    )
+
+    inputs = {each.name for each in onnxruntime.InferenceSession(whole.policy_file).get_inputs()}
+    assert inputs == {"level", "gain", "state.ts_level", "state.previous", "state.started"}
+    previous, level = np.float32([[0.0], [1.0], [1.0]]), np.full((3, 1), 2, np.float32)
+    state = {
+        "state.ts_level": np.zeros((3, 2), np.float32),
+        "state.previous": previous,
+        "state.started": np.float32([[1], [1], [0]]),
+    }
+    outputs = onnx_actions(whole.policy_file, level=level, gain=level / 4, **state)
+    assert outputs["valve"][:2, 0].tolist() == pytest.approx([0.1, 0.9])
+    assert outputs["valve"][2, 0] < 0.85
+    assert outputs["next_state.ts_level"].tolist() == [[0, 2], [0, 2], [2, 2]]
+
+
+def test_episodes_start_from_the_logs_replay_the_rain_and_are_penalised_only_for_learning(fit):
+    logs = tank()
+    with built(
+        *controller_settings("env.starts=first", "env.penalty=50", "agent.rollout_steps=6")
+    ) as trainer:
+        chunk = trainer.collector.collect(lambda: False)
+        assert (trainer.collector.env.config.members, trainer.eval_env.config.members) == ("first", "second")
+        returns = list(trainer.collector.episodes.recent)
+    assert chunk.keys() & {"obs.level", "obs.rain", "obs.gain", "obs.ts_level"} == {
+        "obs.gain",
+        "obs.ts_level",
+    }
+    assert (chunk["truncated"].all(1).tolist(), chunk["terminated"].any()) == ([False] * 5 + [True], False)
+    trajectory = np.abs(chunk["obs.gain"][0] - logs["gain"].T).argmin(1)
+    np.testing.assert_allclose(
+        chunk["obs.ts_level"][0], logs["level"][15 * trajectory].repeat(3, 1), rtol=1e-6
+    )
+    raw = -((chunk["next_obs.ts_level"][..., -1] - 2) ** 2)
+    np.testing.assert_allclose(returns, raw.sum(0), rtol=1e-4)
+    np.testing.assert_allclose(chunk["reward"], raw - chunk["penalty"], atol=1e-5)
+    assert (chunk["penalty"] > 0).all()
+
+
+def test_it_is_a_plain_gymnasium_env_with_the_reward_files_endings(fit):
+    write("ends.py", REWARD + "def get_done(data):\n    return data['rain'] > 0\n")
+    env = fit.as_env("valve", "ends.py", horizon=15)
+    check_env(env, skip_render_check=True)
+    obs, _ = env.reset(seed=3)
+    rain = tank()["rain"].reshape(20, 15)[np.abs(tank()["gain"] - obs["gain"]).argmin()]
+    ends = [env.step(np.float32([0.5]))[2] for _ in range(rain.argmax() + 1)]
+    assert ends == [False] * rain.argmax() + [True]
+
+
+def test_other_agents_several_controls_and_another_graph_file(fit):
+    write("other.yaml", GRAPH.replace("valve: [ts_level, gain]", "valve: [level, rain]"))
+    settings = [each for each in controller_settings("agent=sac", "agent.warmup=0") if "epochs" not in each]
+    with built(
+        *settings, "env.graph=other.yaml", "env.control=[valve,outflow]", "env.allow_unexplored=true"
+    ) as trainer:
+        rounds(trainer, 1)
+        assert [leaf.name for leaf in trainer.collector.env.observations] == ["obs.level", "obs.rain"]
+        assert trainer.collector.chunk["action"].shape == (8, 8, 2)
+
+
+def test_logs_with_no_noise_on_the_action_are_refused():
+    logs = tank()
+    logs["valve"] = np.full_like(logs["valve"], 0.3)
+    write_tank(logs=logs)
+    launch.train(compose(fit_settings("run_dir=fit", "steps=10")))
+    with pytest.raises(InputError, match="cannot tell what 'valve' does"), built(*controller_settings()):
+        pass
+
+
+def test_a_numpy_function_runs_eagerly_and_says_so(fit):
+    write(
+        "physics.py", "import numpy as np\n" + PHYSICS.replace("data['level']", "np.asarray(data['level'])")
+    )
+    with built(*controller_settings("env.graph=graph.yaml")) as trainer:
+        rounds(trainer, 1)
+        with pytest.raises(InputError, match="'next_level' uses NumPy"):
+            accelerate([trainer.collector.step], True, print)
+        with pytest.raises(InputError, match="uses NumPy, which ONNX cannot hold"):
+            ShippedGraph(trainer.collector.env.simulator, None)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("env.control=valv", "Did you mean 'valve'"),
+        ("env.control=rain", "must be a logged node with inputs"),
+        ("env.rate_limit=0.05", "less than one notch"),
+        ("env.horizon=16", "Set env.horizon=15 or less"),
+        ("env.tunable.gain=2", "needs one allowed value"),
+        ("env.model=.", "no summary.json"),
+    ],
+)
+def test_a_controller_that_cannot_work_is_refused(fit, setting, message):
+    with pytest.raises(InputError, match=message), built(*controller_settings(setting)):
+        pass
+
+
+def test_a_strangers_physics_runs_only_when_trusted(fit):
+    write("fit/simulator/code/physics.py", f"open('ran', 'w').close()\n{PHYSICS}")
+    with (
+        pytest.raises(InputError, match="Python that you have not run before"),
+        built(*controller_settings()),
+    ):
+        pass
+    assert not Path("ran").exists()
+    Simulator.load("fit", trust=True)
+    assert Path("ran").exists()
+
+
+@pytest.mark.slow
+def test_a_fit_and_a_controller_compile_and_agree_with_eager(fit):
+    for settings in (fit_settings("agent.rollout_coef=1"), controller_settings("pretrain.updates=0")):
+        weights = []
+        for wanted in (False, True):
+            with built(*settings, "agent.adam_eps=1e-3") as trainer:
+                assert accelerate(trainer.steps, wanted, print) is wanted
+                rounds(trainer, 2)
+                weights.append(capture(trainer.agent))
+        for name, eager in weights[0].items():
+            np.testing.assert_allclose(weights[1][name], eager, rtol=1e-3, atol=1e-4, err_msg=name)
