@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -62,6 +62,9 @@ class _Actor:
             self.player = Player(loaded.agent.policy, 1, seed)
         self.mask_key = loaded.plan.mask_key
 
+    def reset(self) -> None:
+        self.player.reset()
+
     def act(self, obs: Any, mask: Any) -> Any:
         if any(leaf.name == MASK for leaf in self.observations):
             mask = obs.get(self.mask_key) if mask is None and isinstance(obs, dict) else mask
@@ -77,6 +80,26 @@ class _Actor:
         return self.actions.unstack(self.player.act(arrays))[0]
 
 
+class _Controller:
+    """A controller as it is exported, with values by node."""
+
+    def __init__(self, run: "Run", seed: int | None) -> None:
+        from rlx.app.graphs.operating import Operator
+
+        if seed is not None:
+            raise InputError(
+                "A controller acts as its ONNX file does, with no noise. Leave out `stochastic`."
+            )
+        with policies.opened(open_to_play(str(run.path), [], None, run.trust), run.checkpoint) as loaded:
+            self.operator = Operator(cast(Any, loaded.env).shipped(loaded.agent.policy)[0])
+        self.reset = self.operator.reset
+
+    def act(self, obs: Any, mask: Any) -> Any:
+        if mask is not None:
+            raise InputError("A controller takes no action mask.")
+        return self.operator.act(obs)
+
+
 class Run:
     """A run folder. Its methods use the checkpoint that was scored, unless `load` named another."""
 
@@ -85,7 +108,7 @@ class Run:
         self.checkpoint = None if checkpoint is None else str(checkpoint)
         self.trust = trust
         self._folder = RunFolder(self.path)
-        self._actors: dict[bool, _Actor] = {}
+        self._actors: dict[bool, _Actor | _Controller] = {}
 
     def __repr__(self) -> str:
         return f"rlx.Run({str(self.path)!r})"
@@ -103,16 +126,21 @@ class Run:
         return [row for row, _ in self._folder.read_metrics()]
 
     def act(self, obs: Any, action_mask: Any = None, *, stochastic: bool = False) -> Any:
-        """The action for one observation, both in the form that the configured env uses."""
+        """The action for one observation, both in the form that the configured env uses.
+
+        A controller from env=graph takes and gives values by node.
+        """
         if stochastic not in self._actors:
+            playing.need_policy(str(self.path))
+            make = _Controller if self._folder.simulator.is_dir() else _Actor
             with _as_a_command():
-                self._actors[stochastic] = _Actor(self, self.config["eval"]["seed"] if stochastic else None)
+                self._actors[stochastic] = make(self, self.config["eval"]["seed"] if stochastic else None)
         return self._actors[stochastic].act(obs, action_mask)
 
     def reset(self) -> None:
         """Start a new episode: a recurrent policy forgets the last one."""
         for actor in self._actors.values():
-            actor.player.reset()
+            actor.reset()
 
     def evaluate(
         self,
@@ -120,13 +148,24 @@ class Run:
         episodes: int | None = None,
         stochastic: bool = False,
         video: bool = False,
+        data: PathLike | Sequence[PathLike] = (),
+        output: PathLike | None = None,
         **settings: Any,
     ) -> dict[str, Any]:
         """What `rlx eval --json` prints."""
         arguments = _arguments(overrides, settings)
+        files = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
         with _as_a_command():
             return playing.evaluate(
-                str(self.path), arguments, self.checkpoint, episodes, stochastic, video, self.trust
+                str(self.path),
+                arguments,
+                self.checkpoint,
+                episodes,
+                stochastic,
+                video,
+                self.trust,
+                files,
+                Path(output) if output else None,
             )
 
     def record(
@@ -144,11 +183,11 @@ class Run:
         with _as_a_command():
             return playing.record(str(self.path), *given, stochastic, min_return, seed, self.trust)
 
-    def export(self, output: PathLike | None = None) -> Path:
+    def export(self, output: PathLike | None = None, *, graph: bool = False, node: str | None = None) -> Path:
         """Do as `rlx export` does, and give the ONNX file."""
         with _as_a_command():
             return playing.export(
-                str(self.path), Path(output) if output else None, self.checkpoint, self.trust
+                str(self.path), Path(output) if output else None, self.checkpoint, self.trust, graph, node
             )
 
     def resume(self, *overrides: str, force: bool = False, **settings: Any) -> "Run":

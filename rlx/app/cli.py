@@ -28,6 +28,7 @@ Which = Annotated[
     str | None,
     typer.Option("--checkpoint", metavar="best|last|STEP", help="By default, the one that the run scored."),
 ]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Stochastic = Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")]
 ConfigDir = Annotated[
     str | None, typer.Option("--config-dir", "-cd", help="A folder to search before ./conf.")
@@ -173,7 +174,7 @@ def fit(
 def compare(
     runs: Annotated[list[str], typer.Argument(metavar="SWEEP_OR_RUN...", help="Or any folder above them.")],
     metric: Annotated[str | None, typer.Option(help="By default, the runs' own eval.metric.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: Json = False,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write the table here.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report here.")] = None,
 ) -> None:
@@ -226,21 +227,41 @@ def evaluate(
     video: Annotated[
         bool, typer.Option("--video", help="Also film --episodes, or else three, into the run folder.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="New logs, for a fit or a controller. Repeatable."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="REPORT.html", help="With --data. By default, in the run folder."
+        ),
+    ] = None,
+    as_json: Json = False,
     trust: Trust = False,
 ) -> None:
-    """Score a run's policy, in its own env or with env overrides."""
+    """Score a run's policy, in its own env or with env overrides. Or test a fit or a controller on logs."""
     from rlx.app import playing
+    from rlx.app.graphs import tables
     from rlx.app.stored import score_line
 
     _use_working_directory()
-    result = playing.evaluate(run, overrides or [], checkpoint, episodes, stochastic, video, trust)
+    result = playing.evaluate(
+        run, overrides or [], checkpoint, episodes, stochastic, video, trust, data or [], output
+    )
     if as_json:
         return print(json.dumps(result))
-    print(score_line(result))
+    if "fit" in result:
+        return print(f"{tables.fit_text(result['fit'])}\nReport: {result['report']}")
+    if "actions" in result:
+        print(tables.as_text(tables.actions_table(result["actions"])))
+        return print(f"Report: {result['report']}\nActions: {result['csv']}")
+    print(score_line(result | {"forecast": None}))
     for name, mean in result["eval_means"].items():
         if name != "return":
             print(f"Mean {name}: {mean:,.4g}")
+    if "forecast" in result:
+        print(score_line(result))
     if video:
         print(f"Video: {result['video']}")
 
@@ -276,13 +297,40 @@ def export(
         Path | None, typer.Option("--output", "-o", help="By default, in the run folder.")
     ] = None,
     checkpoint: Which = None,
+    graph: Annotated[
+        bool, typer.Option("--graph", help="The run's simulator, as a fit gives anyway.")
+    ] = False,
+    node: Annotated[str | None, typer.Option(metavar="NAME", help="One node of the simulator.")] = None,
     trust: Trust = False,
 ) -> None:
-    """Write a run's policy as one ONNX file, checked against torch."""
+    """Write a run's policy, its graph or one node as one ONNX file, checked against torch."""
     from rlx.app import playing
 
     _use_working_directory()
-    print(playing.export(run, output, checkpoint, trust))
+    print(playing.export(run, output, checkpoint, trust, graph, node))
+
+
+@app.command()
+def optimize(
+    run: Run,
+    reward: Annotated[
+        Path | None, typer.Option(metavar="FILE.py", help="By default, a controller's own.")
+    ] = None,
+    trials: Annotated[int, typer.Option(min=1, max=100_000, help="How many values to try.")] = 64,
+    horizon: Annotated[
+        int | None,
+        typer.Option(min=1, max=1_000_000, help="An episode's steps. By default, as logged or trained."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Of the search and its episodes.")] = 0,
+    as_json: Json = False,
+    trust: Trust = False,
+) -> None:
+    """Search a graph's tunable values for the best return, in a fit or under a trained controller."""
+    from rlx.app.graphs import commands, tables
+
+    _use_working_directory()
+    result = commands.optimize(run, reward, trials, horizon, seed, trust)
+    print(json.dumps(result) if as_json else tables.optimized_text(result))
 
 
 app.command("import")(import_)
@@ -301,11 +349,13 @@ def describe(
 
         graph.describe(Path(overrides[0]), overrides[1:], mermaid)
         return
-    from rlx.app import compose, plan
+    from rlx.app import compose, plan, stored
+    from rlx.core.errors import InputError
 
     _use_working_directory()
     config = compose.compose(overrides or [], config_dir, config_name).config
-    plan.check(config, quick=True)
+    if stored.is_fit(plan.check(config, quick=True).as_dict()):
+        raise InputError("A fit is described by its graph file: `rlx describe GRAPH.yaml`.")
     from rlx.app.describe import command
 
     command.describe(plan.check(config), mermaid)

@@ -8,10 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from rlx.app.display import Display, log
-from rlx.app.stored import open_to_play
-from rlx.core.errors import require
+from rlx.app.graphs import commands as graphs
+from rlx.app.stored import is_fit, open_to_play
+from rlx.core.errors import InputError, require
+from rlx.io.run_folder import RunFolder
 
 _FILMED_EPISODES = 3
+
+
+def _refuse(why: str, options: dict[str, Any]) -> None:
+    if given := [option for option, value in options.items() if value]:
+        raise InputError(f"{why}. Remove {given[0]}.")
+
+
+def need_policy(name: str) -> None:
+    if is_fit(RunFolder.find(name).config()):
+        raise InputError(
+            f"{name} is a fit, which has no policy. Train one in it with `rlx train env=graph`, "
+            "or step it with rlx.graph.Simulator."
+        )
 
 
 def evaluate(
@@ -22,7 +37,25 @@ def evaluate(
     stochastic: bool,
     video: bool,
     trust: bool,
+    data: Sequence[Path] = (),
+    output: Path | None = None,
 ) -> dict[str, Any]:
+    folder, playing = (
+        RunFolder.find(name),
+        {"--episodes": episodes, "--stochastic": stochastic, "--video": video},
+    )
+    if output and not data:
+        raise InputError("-o names the report on new logs, so it goes with --data.")
+    if fit := is_fit(folder.config()):
+        options = playing | {"--checkpoint": checkpoint} | dict.fromkeys(overrides, True)
+        _refuse("A fit plays no episodes and keeps one simulator, which only --data FILE tests anew", options)
+    if data:
+        _refuse("With --data no episodes are played", playing)
+        return graphs.evaluate(name, data, output, overrides, checkpoint, trust)
+    if fit:
+        return graphs.stored_metrics(folder)
+    if folder.simulator.is_dir():
+        _refuse("A learned simulator has no pictures", {"--video": video})
     stored = open_to_play(name, overrides, episodes, trust)
     if video:
         require("imageio_ffmpeg", "video", "A video")
@@ -37,7 +70,7 @@ def evaluate(
             filmed["video"] = str(filming.film(loaded, episodes or _FILMED_EPISODES, stochastic))
             filming.send(loaded, trust, display)
         scores = loaded.score(stochastic)
-        result = policies.report(loaded, scores)
+        result = policies.report(loaded, scores) | policies.assess(loaded, None)
     return {"run": str(stored.folder.path)} | result | {"returns": scores.returns} | filmed
 
 
@@ -52,6 +85,7 @@ def record(
     seed: int | None,
     trust: bool,
 ) -> Path:
+    need_policy(name)
     stored = open_to_play(name, overrides, episodes, trust, seeded=False)
     require("minari", "minari", "A dataset")
     from rlx.app import policies, recording
@@ -64,7 +98,19 @@ def record(
     return path
 
 
-def export(name: str, output: Path | None, checkpoint: str | None, trust: bool) -> Path:
+def export(
+    name: str,
+    output: Path | None,
+    checkpoint: str | None,
+    trust: bool,
+    graph: bool = False,
+    node: str | None = None,
+) -> Path:
+    if graph and node is not None:
+        raise InputError("Give --graph or --node, not both.")
+    if graph or node is not None or is_fit(RunFolder.find(name).config()):
+        _refuse("A run keeps one simulator, with each node's best weights", {"--checkpoint": checkpoint})
+        return graphs.export(name, node, output, trust)
     stored = open_to_play(name, [], None, trust)
     from rlx.app import policies
 
