@@ -64,6 +64,14 @@ def test_it_acts_on_single_observations():
         taxi.act(7)
 
 
+def test_it_acts_under_a_mask_that_is_nested_like_the_action():
+    run, env = rlx.train(*small("ppo", "env.id=task_envs:Panel-v0")), gym.make("task_envs:Panel-v0")
+    obs, info = env.reset(seed=0)
+    for _ in range(5):  # The env fails on a forbidden action.
+        obs, _, _, over, info = env.step(run.act(obs, info["action_mask"]))
+    assert over
+
+
 def test_a_call_leaves_the_process_as_it_was():
     def state():
         ours = logging.getLogger("rlx")

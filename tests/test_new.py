@@ -1,13 +1,16 @@
+import math
 import runpy
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import rlx, small, summaries, write
+from helpers import rlx, rounds, small, summaries, write
 from in_process import cli, own_plugins  # noqa: F401
 
 from rlx.core import registry
+from rlx.io.own_code import use_working_directory
 from rlx.io.run_folder import RunFolder
+from rlx.testing.contract import built
 
 pytestmark = pytest.mark.usefixtures("own_plugins")
 
@@ -26,6 +29,15 @@ def test_a_new_plugin_passes_the_test_that_comes_with_it(kind, tmp_path):
     else:
         contract.test_it_learns_and_its_onnx_scores_the_same(tmp_path)
     assert "plugins/my_own.py" in cli("list", kind)
+
+
+def test_a_new_agent_learns_under_the_envs_mask():
+    cli("new", "agent", "my_own")
+    use_working_directory()
+    with built(*small("ppo", "agent=my_own", "env.id=task_envs:Panel-v0")) as trainer:
+        rounds(trainer, 1)
+        # The mask leaves no choice but that of two bits.
+        assert trainer.learner.drain_metrics()["loss/entropy"] == pytest.approx(2 * math.log(2), abs=0.01)
 
 
 def test_a_bad_or_taken_name_writes_nothing():

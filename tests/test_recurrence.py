@@ -112,6 +112,13 @@ def test_other_agents_keep_to_the_mask(agent):
         assert set(t.collector.chunk["action"].ravel()) == ({0} if agent == "constant" else {0, 1, 3})
 
 
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
+def test_a_nested_mask_holds_for_a_container_action(agent):
+    with built(*small(agent, "env.id=task_envs:Panel-v0")) as trainer:
+        rounds(trainer, 3)
+        assert trainer.collector.steps == 48
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

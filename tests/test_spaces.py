@@ -115,3 +115,11 @@ def test_a_wrong_image_layout_is_named():
         image_layouts(observations, {"camera": "chw"})
     with pytest.raises(InputError, match="does not fit"):
         image_layouts(observations, "hw")
+
+
+@pytest.mark.parametrize(("shape", "layout"), [((16, 128), "flat"), ((8, 8, 6), "chw")])
+def test_stacked_frames_lie_along_the_first_axis(shape, layout):
+    observations = Layout(Box(0, 255, shape, np.uint8), "obs")
+    assert (
+        image_layouts(observations, "auto", {"obs"}) == {"obs": layout} != image_layouts(observations, "auto")
+    )

@@ -42,7 +42,7 @@ Features = dict[str, Feature]
 
 def _guess_layout(leaf: Leaf, stacked: bool) -> ImageLayout:
     shape = leaf.shape
-    if len(shape) == 2 and leaf.dtype == np.uint8 and min(shape) >= 16:
+    if len(shape) == 2 and leaf.dtype == np.uint8 and min(shape) >= 16 and not stacked:
         return "hw"
     if len(shape) != 3:
         return "flat"

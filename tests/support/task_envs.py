@@ -54,6 +54,29 @@ class Dials(gym.Env):
         return self.wanted, sum((action[key] == v).sum() for key, v in self.wanted.items()), True, False, {}
 
 
+class Panel(gym.Env):
+    """A container action whose nested mask allows one choice of each element. It fails on any other."""
+
+    observation_space = Box(-1, 1, (1,))
+    action_space = Dict(
+        a=Discrete(3, start=1), bits=MultiBinary(2), dials=MultiDiscrete([2, 4], start=[0, -1])
+    )
+
+    def _observe(self):
+        self.allowed = self.np_random.integers([3, 2, 4])
+        a, *dials = (np.eye(n, dtype=np.int8)[i] for n, i in zip((3, 2, 4), self.allowed, strict=True))
+        return np.zeros(1, np.float32), {"action_mask": {"dials": tuple(dials), "a": a}}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._observe()
+
+    def step(self, action):
+        assert [action["a"] - 1, *(action["dials"] - [0, -1])] == self.allowed.tolist(), action
+        obs, info = self._observe()
+        return obs, 0.0, False, False, info
+
+
 class Bits(gym.Env):
     """Flip bits until they match the goal (Andrychowicz et al. 2017). Chance seldom gets there."""
 
@@ -80,4 +103,5 @@ class Bits(gym.Env):
 
 gym.register("Recall-v0", Recall)
 gym.register("Dials-v0", Dials)
+gym.register("Panel-v0", Panel, max_episode_steps=5)
 gym.register("Bits-v0", Bits, max_episode_steps=10)

@@ -41,7 +41,7 @@ class TemplateNameAgent(Agent):
 
     # Losses are compiled: no .item(), no `if` on a tensor, and random numbers from `noise` alone.
     def actor_loss(self, batch: Batch, noise: Noise) -> Loss:
-        distribution = self.head.distribution(self.actor(batch.obs))
+        distribution = self.head.distribution(self.policy.scores(batch.obs))  # With any action mask.
         advantage = (batch.advantage - batch.advantage.mean()) / (batch.advantage.std() + 1e-8)
         gain = (distribution.log_prob(batch.action) * advantage).mean()
         entropy = distribution.entropy().mean()
