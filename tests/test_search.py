@@ -8,11 +8,13 @@ from pathlib import Path
 import optuna
 import pytest
 from helpers import command, rlx, small, summaries
+from in_process import cli
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from rlx.app.compose import compose
 from rlx.app.plan import check
 from rlx.core import registry
+from rlx.testing.contract import perfect_play
 
 
 def trials():
@@ -79,8 +81,9 @@ def test_an_interval_of_a_whole_number_is_searched_in_whole_numbers():
 
 
 def test_each_agent_has_a_default_space_that_leaves_given_keys_alone():
-    for agent, (_, origin) in registry.available("agent").items():
-        if origin == "rlx":
-            shown = rlx("sweep", f"agent={agent}", "search=tpe", "agent.gamma=0.9", "--dry-run")
+    given = "agent.gamma=0.9", f"dataset={perfect_play(False).name}/match-v0"
+    for agent, (cls, origin) in registry.available("agent").items():
+        if origin == "rlx" and "learns" not in cls.exempt:
+            shown = cli("sweep", f"agent={agent}", "search=tpe", *given, "--dry-run")
             assert "agent.lr" in shown
             assert "agent.gamma" not in shown
