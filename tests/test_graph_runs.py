@@ -26,9 +26,11 @@ from rlx.app.compose import compose
 from rlx.core import InputError
 from rlx.core.state import capture
 from rlx.engine.accelerate import accelerate
+from rlx.engine.collector import Episodes
 from rlx.graph import Simulator
 from rlx.graph.shipping import ShippedGraph
 from rlx.io.run_folder import RunFolder
+from rlx.nn.tensor_env import TensorEnv
 from rlx.testing.contract import built, same_weights
 
 CONSTANT = "agent.schedules={lr:null,rollout_coef:null}"
@@ -129,6 +131,10 @@ def test_episodes_start_from_the_logs_replay_the_rain_and_are_penalised_only_for
     with built(
         *controller_settings("env.starts=first", "env.penalty=50", "agent.rollout_steps=6")
     ) as trainer:
+        first = trainer.collector.collect(lambda: False)["truncated"].argmax(0)
+        assert set(first) == set(range(6))
+        trainer.collector.obs = TensorEnv.reset(trainer.collector.env, [0])
+        trainer.collector.episodes = Episodes(8)
         chunk = trainer.collector.collect(lambda: False)
         assert (trainer.collector.env.config.members, trainer.eval_env.config.members) == ("first", "second")
         returns = list(trainer.collector.episodes.recent)

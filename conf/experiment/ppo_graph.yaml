@@ -4,12 +4,12 @@ defaults:
   - override /env: graph
   - override /agent: ppo
 
-steps: 2500000
+steps: 2000000
 pretrain:
   updates: 300
 agent:
   lr: 3e-3
-  gamma: 0.97
+  gamma: 0.98
   rollout_steps: 32
   batch_size: 1024
   epochs: 4

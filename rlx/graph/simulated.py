@@ -1,10 +1,12 @@
 """A simulator as an env, and a process's logs as what a fit runs on."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from rlx.core.env import Env
@@ -133,6 +135,14 @@ class Simulated(TensorEnv):
         self.observations, self.actions = controls.observations, controls.actions
         self.time_limit = self.world.horizon
         self.running = Running(self.world, config.num_envs)
+
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        obs = super().reset(seeds)
+        if self.config.training and self.num_envs > 1:
+            # Copies in step with each other would give whole rollouts of nothing but an episode's calm end.
+            left = self.running.state["#left"]
+            left.copy_((left * torch.linspace(0, 1, len(left) + 1, device=left.device)[1:]).ceil())
+        return obs
 
     @classmethod
     def for_evaluation(cls, config: Any) -> GraphConfig:

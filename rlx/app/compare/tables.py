@@ -40,7 +40,7 @@ def show(comparison: Comparison, screen: Console) -> None:
     screen.print()
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Text that a spreadsheet will not take for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
@@ -55,5 +55,5 @@ def as_csv(comparison: Comparison) -> str:
         for row in ranking.rows:
             numbers = row.seeds, row.iqm, *(row.interval or (None, None)), row.beats_best
             counts = (row.counts[name] for name in COUNTED)
-            writer.writerow([_inert(ranking.title), _inert(row.label), *numbers, row.verdict, *counts])
+            writer.writerow([inert(ranking.title), inert(row.label), *numbers, row.verdict, *counts])
     return output.getvalue()

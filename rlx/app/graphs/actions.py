@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlx.app.compare.tables import _inert
+from rlx.app.compare.tables import inert
 from rlx.app.graphs import measures, plots
 from rlx.app.graphs.operating import shadow
 from rlx.app.graphs.tables import actions_table
@@ -64,14 +64,14 @@ class Actions:
 
         def cells(column: Column, values: np.ndarray) -> Any:
             return (
-                pd.Series(values).map(dict(enumerate(map(_inert, column.labels))))
+                pd.Series(values).map(dict(enumerate(map(inert, column.labels))))
                 if column.labels
                 else values
             )
 
         logs, rows = self.logs, self.rows
         assert isinstance(logs, FileLogs)
-        files = np.array([_inert(str(each)) for each in logs.paths], object)
+        files = np.array([inert(str(each)) for each in logs.paths], object)
         table = [
             ("file", files[logs.file_ends.searchsorted(rows, "right")]),
             ("row", logs.numbers[rows]),
@@ -84,5 +84,5 @@ class Actions:
             for who, values in zip(("logged", "controller"), both, strict=True):
                 table.append((f"{plots.title(name, column)} ({who})", cells(column, values)))
         frame = pd.DataFrame({at: values for at, (_, values) in enumerate(table)})
-        text = frame.to_csv(index=False, header=[_inert(heading) for heading, _ in table])
+        text = frame.to_csv(index=False, header=[inert(heading) for heading, _ in table])
         write_atomically(path, text.encode("utf-8-sig"))
