@@ -2,8 +2,8 @@
 
 python benchmarks/controllers.py [EXAMPLE...] [--seeds 3] [--folder DIR] [--fit KEY=VALUE...]
 
-Each seed has logs of its own. The exported file is played with ONNX Runtime alone, on 100 seeded episodes. The
-reference agent is trained in the true process. Runs that are finished in `--folder` are not repeated.
+Each seed has logs of its own. The exported file is played with ONNX Runtime alone, on 100 seeded episodes.
+The reference agent is trained in the true process. Runs that are finished in `--folder` are not repeated.
 """
 
 import argparse

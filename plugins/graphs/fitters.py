@@ -83,7 +83,7 @@ class Judge(nn.Module):
 class Adversarial(Likelihood):
     """Fits a graph so that a judge cannot tell the steps of its sampled rollouts from logged ones."""
 
-    Config = AdversarialConfig
+    Config = AdversarialConfig  # type: ignore[assignment]
 
     def __init__(self, config: AdversarialConfig, process: Process, network: dict[str, Any]) -> None:
         super().__init__(config, process, network)

@@ -14,14 +14,13 @@ from rlx.app.plan import Plan
 from rlx.app.stored import Stored, describe_spaces
 from rlx.core.cores import usable_cores
 from rlx.core.env import Env
-from rlx.core.errors import InputError
 from rlx.engine import hardware
 from rlx.engine.assembly import make_agent
 from rlx.engine.checkpoints import Checkpoint, Checkpoints
 from rlx.engine.evaluation import Scores, evaluate, final_seeds
 from rlx.engine.loop import load_weights
 from rlx.io.redaction import redact
-from rlx.io.run_folder import RunFolder
+from rlx.io.run_folder import RunFolder, output_path
 from rlx.nn.agent import Agent
 from rlx.nn.inputs import image_layouts
 from rlx.nn.shipped import ShippedPolicy
@@ -127,17 +126,5 @@ def assess(loaded: Loaded, report_file: Path | None) -> dict[str, Any]:
 def export_path(loaded: Loaded, output: Path | None) -> Path:
     """`policy.onnx` is always the checkpoint that was scored, so any other gets a name of its own."""
     folder, step = loaded.folder, loaded.checkpoint.step
-    if output is None:
-        return (
-            folder.policy_file
-            if step == folder.summary().get("checkpoint")
-            else folder.path / f"policy-{step}.onnx"
-        )
-    output = output / "policy.onnx" if output.is_dir() else output
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"{output} must end in .onnx, or be a folder that exists.")
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {output.parent}: {error.strerror}.") from error
-    return output
+    scored = step == folder.summary().get("checkpoint") or output is not None
+    return output_path(output, folder.policy_file if scored else folder.path / f"policy-{step}.onnx")

@@ -111,7 +111,8 @@ def score_line(result: dict[str, Any]) -> str:
     if forecast := result.get("forecast"):
         low, high = forecast["interval"]
         return (
-            f"Predicted return {forecast['predicted_return']:,.1f}, between {low:,.1f} and {high:,.1f}, against "
+            f"Predicted return {forecast['predicted_return']:,.1f}, between {low:,.1f} and {high:,.1f}, "
+            "against "
             f"{forecast['logged_return']:,.1f} in the logs, over {forecast['horizon']} steps. It spends "
             f"{forecast['outside_share']:.0%} of them outside the logged data."
         )

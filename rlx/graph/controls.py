@@ -44,7 +44,7 @@ def _check(graph: Graph, logs: Logs, names: Sequence[str]) -> None:
 
 
 class Controls(nn.Module):
-    """The action is a Box of all their numbers, a Discrete or MultiDiscrete of their categories, or a Dict of both."""
+    """The action is a Box of their numbers, a (Multi)Discrete of their categories, or a Dict of both."""
 
     rate: Tensor
     choices: Tensor
@@ -95,7 +95,8 @@ class Controls(nn.Module):
                 continue  # One control reads another, and both are decided together.
             if node in unknown - set(self.names) or node not in logs.values:
                 raise InputError(
-                    f"The controller reads '{name}', which is not measured before it acts. Take that out of its "
+                    f"The controller reads '{name}', which is not measured before it acts. Take that out "
+                    "of its "
                     "inputs, in a graph file of its own: env.graph=FILE."
                 )
             seen.append(name)

@@ -28,7 +28,7 @@ from rlx.nn.inputs import Tensors
 Settling = Callable[[Tensors, str, Prediction | Tensor], Tensor]
 """A `Settle` that first gets the step's logged values."""
 
-_CHECKED_WINDOWS = 1024
+_CHECKED_WINDOWS, _LEAST_GAIN = 1024, 1e-3
 _POINT_LOSSES: dict[str, Callable[..., Tensor]] = {
     "mse": F.mse_loss,
     "mae": F.l1_loss,
@@ -121,14 +121,15 @@ class Fitter(Agent):
         carried = self.simulator.carry_over(earlier) if earlier else []
         for name in self.model.learned.keys() - {*self.trained, *carried}:
             raise InputError(
-                f"'{name}' is frozen, so it must come from an earlier fit. Give init_from=RUN, where it has the "
+                f"'{name}' is frozen, so it must come from an earlier fit. Give init_from=RUN, where it "
+                "has the "
                 "same inputs, columns and network settings."
             )
         self.model.load_state_dict(self.kept.state_dict())
         return carried
 
     def play(self, fields: Tensors, names: list[str], settle: Settling, fed_back: bool) -> list[Tensors]:
-        """Work out `names` at each step of the windows, with all else as logged, and states too unless `fed_back`."""
+        """Work out `names` at each step of the windows. All else is as logged, but for `fed_back` states."""
         model, series, seen = self.model, part_of(fields, "value"), []
         values = part_of(fields, "start") | model.blank_memory(series[STEP].shape[1])
         own = {*names, *(self.graph.states if fed_back else ())}
@@ -173,7 +174,8 @@ class Fitter(Agent):
         return nll, loss
 
     def _rollout_errors(self, fields: Tensors) -> Tensors:
-        graph, found = self.graph, defaultdict(list)
+        graph = self.graph
+        found: dict[str, list[Tensor]] = defaultdict(list)
         # Decisions and other readings are replayed, since their noise is part of what happened.
         replayed = (self.model.learned.keys() & self.spreads.keys()) - set(graph.transitions.values())
 
@@ -194,7 +196,7 @@ class Fitter(Agent):
     def _learned_losses(self, name: str, prediction: Prediction, target: Tensor) -> tuple[Tensor, Tensor]:
         nll, decoder = -prediction.log_prob(target), prediction.decoder
         if (point := _POINT_LOSSES.get(self.graph.nodes[name].loss)) is None:
-            # Weighting by the spread keeps hard rows from being explained away as noise (Seitzer et al. 2022).
+            # Weighting by the spread keeps hard rows from passing for noise (Seitzer et al. 2022).
             spread = prediction.log_stds.detach().exp().mean(-1)
             return nll, nll * torch.where(decoder.is_category, 1, spread / spread.mean(0, keepdim=True))
         standard = prediction.standard(target).detach()
@@ -221,7 +223,7 @@ class Fitter(Agent):
             )
             for kept, live in pairs:
                 kept[better] = live[better]
-        self.stale.copy_(0 if (scores < self.best - 1e-3).any() else self.stale + 1)
+        self.stale.add_(1).mul_(~(scores < self.best - _LEAST_GAIN).any())
         self.best.copy_(torch.fmin(self.best, scores))
         found = {f"nll/{name}": nll.mean() for name, nll in errors.nll.items() if name in self.model.learned}
         found |= {f"rollout/{name}": error.mean() for name, error in errors.rollout.items()}

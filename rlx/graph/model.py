@@ -1,6 +1,7 @@
 """A decision graph as a module. Tensors are `[batch, member, width]`, with one member where all agree."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -47,9 +48,7 @@ class GraphModel(nn.Module):
         self.wiring = Wiring(graph, logs)
         self.computed = [name for name, node in graph.nodes.items() if node.inputs is not None]
         self.parts = nn.ModuleList(
-            LearnedNode(
-                graph, logs, name, lambda features, name=name: make_network(name, features), **vars(shape)
-            )  # type: ignore[misc]
+            LearnedNode(graph, logs, name, functools.partial(make_network, name), **vars(shape))
             if graph.nodes[name].learned
             else Limits(graph.nodes[name].columns, None)
             for name in self.computed
@@ -93,6 +92,11 @@ class GraphModel(nn.Module):
             values[name] = settle(
                 name, part(inputs, values) if learned else part(self._apply_expert(name, inputs))
             )
+
+    def shown(self, values: Tensors, drawing: "Drawing") -> Tensors:
+        """Every node and history as `[batch, width]`, for the reward file."""
+        names = (*self.graph.nodes, *self.graph.histories)
+        return {name: drawing.pick(self.wiring.read(values, name))[:, 0] for name in names}
 
 
 class Drawing:

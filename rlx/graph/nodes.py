@@ -60,7 +60,7 @@ class Ensemble(nn.Module):
         def call(weights: Tensors, given: Tensors) -> Tensors:
             return functional_call(self.module, weights, (given,))
 
-        weights = dict(self.module.named_parameters())
+        weights: Tensors = dict(self.module.named_parameters())
         inputs = {name: values.expand(-1, self.count, -1) for name, values in inputs.items()}
         if not self.looped:
             return vmap(call, (0, 1), 1)(weights, inputs)
@@ -86,6 +86,8 @@ def whole(graph: Graph, logs: Logs, name: str) -> np.ndarray | None:
 
 
 class LearnedNode(nn.Module):
+    longest: Tensor
+
     def __init__(
         self,
         graph: Graph,

@@ -17,7 +17,7 @@ class PlainEnv(gym.Env):
     def __init__(
         self, simulator: Simulator, control: str | Sequence[str], reward: str | Path, settings: dict[str, Any]
     ) -> None:
-        given = {"members": "all", "training": False} | settings
+        given: dict[str, Any] = {"members": "all", "training": False} | settings
         names = control if isinstance(control, str) else tuple(control)
         self.env = Simulated(
             GraphConfig(id="graph", model="", control=names, reward=str(reward), **given), simulator

@@ -88,7 +88,8 @@ class Process:
                 found = getattr(functions.load_file(files[stem]), class_name, None)
                 if not (isinstance(found, type) and issubclass(found, Network)):
                     raise InputError(
-                        f"custom_nodes.{name}: {node.custom} must be a subclass of rlx.nn.Network, not of REVIVE's "
+                        f"custom_nodes.{name}: {node.custom} must be a subclass of rlx.nn.Network, not of "
+                        "REVIVE's "
                         "classes. `rlx new network NAME` writes one to start from."
                     )
                 customs[name] = found

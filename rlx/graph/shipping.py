@@ -32,7 +32,8 @@ class ShippedGraph(Shipped):
         for name in self.names:
             if name in simulator.process.experts and not simulator.process.experts[name].differentiable:
                 raise InputError(
-                    f"The expert function of '{name}' uses NumPy, which ONNX cannot hold. Write it with torch."
+                    f"The expert function of '{name}' uses NumPy, which ONNX cannot hold. Write it with "
+                    "torch."
                 )
         read = list(dict.fromkeys(each for name in self.names for each in graph.nodes[name].inputs or ()))
         self.histories = [name for name in self.model.wiring.remembered if name in read]

@@ -38,7 +38,7 @@ class LoggedProcess(Env):
         self.process = Process.load(graph) if process.is_stored(graph) else Process.read(graph, data)
         self.id = f"{graph.resolve().parent.name}-{graph.stem}" if config.id == "logs" else config.id
         nodes = self.process.graph.nodes.values()
-        sides = (
+        sides: Any = (
             {n.name: spaces.Box(-np.inf, np.inf, (n.width,)) for n in nodes if (n.inputs is None) == leaves}
             for leaves in (True, False)
         )
@@ -53,7 +53,7 @@ class LoggedProcess(Env):
     def store(self, run: Path) -> None:
         self.process.save(run / process.FOLDER)
 
-    def _refuse(self, *arguments: Any) -> NoReturn:
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
         raise InputError(
             "Logs take no steps. Fit them with `rlx fit`, and train in the result with env=graph."
         )
@@ -128,7 +128,8 @@ class Simulated(TensorEnv):
         for name in controls.names if config.training and not config.allow_unexplored else ():
             if (share := _straying(fitted, name)) < _LEAST_STRAYING:
                 raise InputError(
-                    f"The logs cannot tell what '{name}' does: it follows from its inputs in {1 - share:.0%} of the "
+                    f"The logs cannot tell what '{name}' does: it follows from its inputs in "
+                    f"{1 - share:.0%} of the "
                     "rows, as when the logging controller has no noise. Log with some noise on it, or set "
                     "env.allow_unexplored=true if the graph's expert functions give its effect."
                 )

@@ -103,7 +103,7 @@ class Simulator:
         write_atomically(folder / _MODEL, json.dumps({"format": stored_as.FORMAT} | facts, indent=2).encode())
 
     def carry_over(self, earlier: "Simulator") -> list[str]:
-        """Take the learned nodes that have the same name, inputs, columns and network there. Gives their names."""
+        """Take the learned nodes with the same name, inputs, columns and network. Gives their names."""
 
         def signature(simulator: Simulator, name: str) -> object:
             graph, node = simulator.graph, simulator.model.learned[name]

@@ -50,7 +50,7 @@ class Recording:
     def present(self) -> Arrays:
         """For each node and history, the rows where it is logged or can be worked out from what is."""
         graph, logs = self.graph, self.logs
-        found = {name: ~np.isnan(values).any(1) for name, values in logs.values.items()}
+        found: Arrays = {name: np.asarray(~np.isnan(values).any(1)) for name, values in logs.values.items()}
         everywhere, flags = (
             np.ones(len(logs), bool),
             Logs({k: v[:, None] for k, v in found.items()}, logs.ends),
@@ -59,7 +59,7 @@ class Recording:
             found[name] = found.get(history.node, everywhere)
             if history.node in logs.values and not found[name].all():
                 past = flags.past(history.node, np.arange(len(logs)), history.frames - 1)
-                found[name] = np.hstack([past, found[name][:, None]])[:, : history.kept].all(1)
+                found[name] = np.asarray(np.hstack([past, found[name][:, None]])[:, : history.kept].all(1))
         for name, node in graph.nodes.items():
             if name not in found:
                 found[name] = np.logical_and.reduce(

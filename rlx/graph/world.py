@@ -15,8 +15,7 @@ from rlx.graph.config import GraphConfig, listed
 from rlx.graph.controls import Controls
 from rlx.graph.model import Drawing
 from rlx.graph.nodes import STEP, TRAJECTORY
-from rlx.graph.simulator import Members, Simulator
-from rlx.graph.wiring import past_key
+from rlx.graph.simulator import Simulator
 from rlx.nn.inputs import Tensors
 from rlx.nn.tensor_env import Transition, World
 from rlx.ops.noise import Noise
@@ -36,6 +35,8 @@ class GraphWorld(World):
     rows: Tensor
     ends: Tensor
     doubt: Tensor
+    low: Tensor
+    high: Tensor
 
     def __init__(self, simulator: Simulator, config: GraphConfig) -> None:
         super().__init__()
@@ -99,7 +100,8 @@ class GraphWorld(World):
         if not len(rows):
             longest = int((logs.ends - logs.starts).max())
             raise InputError(
-                f"No logged state has {self.horizon} steps of external factors after it. Set env.horizon={longest} or less."
+                f"No logged state has {self.horizon} steps of external factors after it. Set "
+                f"env.horizon={longest} or less."
             )
         return rows[:: 1 + len(rows) // _MOST_STARTS]
 
@@ -109,11 +111,12 @@ class GraphWorld(World):
             if name not in graph.tunable:
                 hint = suggest(name, graph.tunable) if graph.tunable else "This graph has none."
                 raise InputError(f"env.tunable names '{name}', which is not tunable. {hint}")
-            columns, values = graph.nodes[name].columns, np.atleast_1d(np.float32(given))
+            columns, values = graph.nodes[name].columns, np.array(given, np.float32, ndmin=1)
             low, high = bounds(columns, None)
             fits = len(values) == len(columns) and ((low <= values) & (values <= high)).all()
             if not fits or any(
-                c.values and v not in np.float32(c.values) for c, v in zip(columns, values, strict=True)
+                c.values and v not in np.array(c.values, np.float32)
+                for c, v in zip(columns, values, strict=True)
             ):
                 raise InputError(
                     f"env.tunable.{name} needs one allowed value for each of its {len(columns)} columns."
@@ -127,7 +130,8 @@ class GraphWorld(World):
         rewards = self.logged_rewards(simulator, rows)
         if not np.isfinite(rewards).all():
             raise InputError(
-                f"{config.reward} gives NaN or infinity on the logs, first at row {rows[~np.isfinite(rewards)][0]}."
+                f"{config.reward} gives NaN or infinity on the logs, first at row "
+                f"{rows[~np.isfinite(rewards)][0]}."
             )
         spreads = simulator.one_step(rows, config.members)["spread"]
         gaps = np.sqrt(
@@ -135,36 +139,11 @@ class GraphWorld(World):
         )
         keep(self, doubt=[config.penalty * rewards.std(), np.quantile(gaps, _USUAL_QUANTILE)])
 
-    def _rewards(self, start: Arrays, series: Arrays) -> np.ndarray:
-        """Those of a rollout, `[steps, batch]`, with none after an episode's end."""
-        wiring, found = self.model.wiring, []
-        past = {name: torch.from_numpy(v)[:, None] for name, v in start.items() if name.startswith("#past:")}
-        going_on = torch.tensor(True)
-        for step in range(len(next(iter(series.values())))):
-            values = past | {name: torch.from_numpy(v[step])[:, None] for name, v in series.items()}
-            shown = self._shown(values, Drawing())
-            found.append(self.reward(shown).where(going_on, 0))
-            going_on = going_on & ~self.termination(shown) if self.termination else going_on
-            past = {past_key(name): wiring.pushed(values, name) for name in wiring.remembered}
-        return torch.stack(found).numpy()
-
     def logged_rewards(self, simulator: Simulator, rows: np.ndarray) -> np.ndarray:
         """Those of logged rows. Nodes that have no data are worked out."""
-        series = {name: values[None] for name, values in simulator.at_rows(rows).items()}
-        return self._rewards(simulator.process.recording.start(rows), series)[0]
-
-    def returns(
-        self, simulator: Simulator, rows: np.ndarray, tuned: Arrays, seed: int, members: Members = "all"
-    ) -> np.ndarray:
-        """Sampled episodes from logged rows, with the graph's own controller and some nodes held at `tuned`."""
-        start, given = simulator.from_logs(rows, self.horizon)
-        return self._rewards(start, simulator.rollout(start, self.horizon, given | tuned, seed, members)).sum(
-            0
-        )
-
-    def _shown(self, values: Tensors, drawing: Drawing) -> Tensors:
-        names = (*self.graph.nodes, *self.graph.histories)
-        return {name: drawing.pick(self.model.wiring.read(values, name))[:, 0] for name in names}
+        arrays = simulator.process.recording.start(rows) | simulator.at_rows(rows)
+        values = {name: torch.from_numpy(each)[:, None] for name, each in arrays.items()}
+        return self.reward(self.model.shown(values, Drawing())).numpy()
 
     def _opened(self, state: Tensors, noise: Noise) -> Tensors:
         """`state` with its external factors, and with every node that the action has no bearing on."""
@@ -204,7 +183,7 @@ class GraphWorld(World):
         chosen = self.controls(actions, state["#previous"][:, 0])[:, None]
         values, drawing = state | self.controls.by_node(chosen), Drawing(state["#member"], noise, self.latent)
         self.model.evaluate(values, self.controls.later, drawing)
-        shown = self._shown(values, drawing)
+        shown = self.model.shown(values, drawing)
         reward = self.reward(shown)
         terminated = (
             self.termination(shown) if self.termination else torch.zeros_like(reward, dtype=torch.bool)

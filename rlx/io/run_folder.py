@@ -34,6 +34,18 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def output_path(given: Path | None, default: Path) -> Path:
+    """So that a forgotten file name cannot overwrite whatever argument comes next."""
+    path = default if given is None else given / default.name if given.is_dir() else given
+    if path.suffix.lower() != default.suffix:
+        raise InputError(f"{path} must end in {default.suffix}, or be a folder that exists.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {path.parent}: {error.strerror}.") from error
+    return path
+
+
 def _folder_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip(".")[:80] or "_"
 

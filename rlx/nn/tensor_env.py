@@ -27,7 +27,7 @@ class Transition(NamedTuple):
 
 
 class World(nn.Module):
-    """The rules of a batch of episodes, under those of a compiled loss: fixed shapes, and noise as an input."""
+    """The rules of a batch of episodes. As in a loss, shapes are fixed and noise is an input."""
 
     def begin(self, batch: int, noise: Noise) -> Tensors:
         """The states of new episodes."""

@@ -64,9 +64,7 @@ class Actions:
 
         def cells(column: Column, values: np.ndarray) -> Any:
             return (
-                pd.Series(values).map(dict(enumerate(map(inert, column.labels))))
-                if column.labels
-                else values
+                pd.Series(values).map(dict(enumerate(map(inert, column.labels)))) if column.labels else values
             )
 
         logs, rows = self.logs, self.rows

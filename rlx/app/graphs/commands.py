@@ -10,7 +10,7 @@ from typing import Any
 from rlx.app.display import Display
 from rlx.app.stored import is_fit, open_to_play
 from rlx.core.errors import InputError
-from rlx.io.run_folder import RunFolder, write_atomically
+from rlx.io.run_folder import RunFolder, output_path, write_atomically
 
 OPTIMIZED_FILE = "optimize.json"
 
@@ -28,18 +28,6 @@ def _file_name(text: str) -> str:
     return re.sub(r"[^\w.-]", "_", text)[:50]
 
 
-def _output(given: Path | None, default: Path) -> Path:
-    """So that a forgotten file name cannot overwrite whatever argument comes next."""
-    path = default if given is None else given / default.name if given.is_dir() else given
-    if path.suffix.lower() != default.suffix:
-        raise InputError(f"{path} must end in {default.suffix}, or be a folder that exists.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {path.parent}: {error.strerror}.") from error
-    return path
-
-
 def stored_metrics(folder: RunFolder) -> dict[str, Any]:
     if not (metrics := folder.summary().get("fit")):
         raise InputError(f"{folder.path} has no scores yet. Finish it with `rlx resume`, or give --data.")
@@ -55,7 +43,7 @@ def evaluate(
     trust: bool,
 ) -> dict[str, Any]:
     folder = _find(name, "--data")
-    report = _output(output, folder.path / f"eval-{_file_name(files[0].stem)}.html")
+    report = output_path(output, folder.path / f"eval-{_file_name(files[0].stem)}.html")
     table = report.with_name(f"{report.stem}-actions.csv")
     if report.resolve() == folder.report_file.resolve():
         raise InputError(f"{report} is the run's own report. Choose another name.")
@@ -82,7 +70,7 @@ def export(name: str, node: str | None, output: Path | None, trust: bool) -> Pat
     from rlx.graph.simulator import Simulator
 
     default = exporting.GRAPH_FILE if node is None else f"node-{_file_name(node)}.onnx"
-    path = _output(output, folder.path / default)
+    path = output_path(output, folder.path / default)
     with Display.open(stderr=True) as display:
         simulator = Simulator.load(folder.path, trust)
         display.phase("Exporting the graph" if node is None else f"Exporting the node '{node}'")

@@ -42,7 +42,8 @@ class Fitting(Training):
             or run.pretrain.updates
         ):
             raise InputError(
-                "A fit counts `steps`, keeps each node's best weights at every eval.every, and reads only its logs. "
+                "A fit counts `steps`, keeps each node's best weights at every eval.every, and reads "
+                "only its logs. "
                 "Leave episodes, eval.select, dataset and pretrain alone."
             )
         torch.manual_seed(run.seed)
@@ -61,7 +62,7 @@ class Fitting(Training):
             "members": self.agent.model.members,
             "horizon": config.horizon,
         }
-        spec = WindowSpec({}, config.batch_size, 1, self.plan.run.steps, **shape)  # type: ignore[arg-type]
+        spec = WindowSpec({}, config.batch_size, 1, self.plan.run.steps, **shape)
         if memory.target in ("rollout", "replay"):
             raise InputError(f"memory={memory.target} does not suit a fit. Use memory=windows.")
         return make_fit_trainer(self.plan.run, agent, lambda rng: memory.build(spec, rng), device)

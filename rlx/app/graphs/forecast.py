@@ -1,12 +1,13 @@
 """What a controller is predicted to earn in the real process, and how sure that is."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import stats
 
+from rlx.app.graphs.scoring import Scorer
 from rlx.engine.evaluation import evaluate
 from rlx.graph.simulated import Simulated
 from rlx.nn.policy import Policy
@@ -32,8 +33,8 @@ def _imitated_return(env: Simulated, seed: int) -> float | None:
     simulator, world = env.simulator, env.world
     if simulator.unfitted or env.config.tunable:
         return None
-    rows = np.resize(np.random.default_rng(seed).permutation(world.start_rows), env.num_envs)
-    return float(world.returns(simulator, rows, {}, seed).mean())
+    scorer = Scorer(simulator, Path(env.config.reward), world.start_rows, world.horizon)
+    return float(scorer.returns([{}], env.num_envs, "all", seed).mean())
 
 
 def forecast(policy: Policy, scored_in: Simulated, seed: int) -> dict[str, Any]:
@@ -53,8 +54,7 @@ def forecast(policy: Policy, scored_in: Simulated, seed: int) -> dict[str, Any]:
     predicted = by_member[env.simulator.span(scored_in.config.members)].mean()
 
     logged, episodes = _logged_return(env)
-    with torch.no_grad():
-        imitated = _imitated_return(env, seed)
+    imitated = _imitated_return(env, seed)
     doubts = (
         stats.t.ppf(0.975, members - 1) * by_member.std(ddof=1),
         stats.t.ppf(0.975, max(episodes - 1, 1)) * returns.std() / np.sqrt(episodes),

@@ -103,7 +103,7 @@ class Scorer:
                 chosen = controls({name: torch.from_numpy(v) for name, v in actions.items()}, chosen)
                 values |= controls.by_node(chosen[:, None])
             model.evaluate(values, [name for name in model.computed if name not in values], drawing)
-            shown = {k: drawing.pick(wiring.read(values, k))[:, 0] for k in (*graph.nodes, *graph.histories)}
+            shown = model.shown(values, drawing)
             total += self.reward(shown).where(going_on, 0)
             going_on = going_on & ~self.termination(shown) if self.termination else going_on
             values = wiring.carried(values) | {STEP: values[STEP] + 1, TRAJECTORY: values[TRAJECTORY]}
