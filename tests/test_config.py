@@ -113,7 +113,9 @@ def test_every_built_in_file_is_valid(group):
     names = config_files.options(group)
     assert names
     for name in names:
-        stored = config(f"{group}={name}", "dataset=unread")
+        graph = "env.model=m", "env.control=c", "env.reward=r"
+        files = {"graph": graph, "ppo_graph": graph, "logs": ("env.graph=g", "env.data=d")}.get(name, ())
+        stored = config(f"{group}={name}", "dataset=unread", *files)
         assert check(stored).as_dict() == stored
 
 

@@ -80,4 +80,4 @@ class TestCompiled(AgentContract):
 
 def test_no_agent_is_left_out():
     built_in = {name for name, (_, origin) in registry.available("agent").items() if origin == "rlx"}
-    assert built_in == (VARIANTS | SB3_VARIANTS).keys()
+    assert built_in == {*VARIANTS, *SB3_VARIANTS, "likelihood", "adversarial"}  # Those two take no actions.

@@ -1,7 +1,10 @@
 """Fits and controllers as runs: storing, resuming, stepping and exporting them."""
 
 import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,10 @@ import pytest
 from graph_runs import (
     GRAPH,
     PHYSICS,
+    QUICK,
     REWARD,
+    SMALL_CONTROLLER,
+    SMALL_FIT,
     controller_settings,
     fit_settings,
     tank,
@@ -19,7 +25,7 @@ from graph_runs import (
     write_tank,
 )
 from gymnasium.utils.env_checker import check_env
-from helpers import onnx_actions, rounds, write
+from helpers import ROOT, client, onnx_actions, rlx, rounds, summaries, write
 
 from rlx.app import launch, playing
 from rlx.app.compose import compose
@@ -221,6 +227,43 @@ def test_a_strangers_physics_runs_only_when_trusted(fit):
     assert not Path("ran").exists()
     Simulator.load("fit", trust=True)
     assert Path("ran").exists()
+
+
+def test_a_simulator_of_a_released_format_opens():
+    simulator = Simulator.load(ROOT / "tests" / "stored" / "simulator-1", trust=True)
+    stepped = simulator.step({"level": [[2.0]], "gain": [[0.5]], "rain": [[1.0]]})
+    found = [stepped[name].item() for name in ("valve", "outflow", "next_level")]
+    assert found == pytest.approx([0.3, 0.16853, 2.13147], abs=1e-5)
+
+
+@pytest.mark.slow
+def test_fits_sweep_and_show_in_mlflow(fit):
+    settings = [each for each in (*QUICK, *SMALL_FIT) if "tracking" not in each]
+    shown = rlx(
+        "fit", "graph.yaml", "logs.npz", *settings, "agent.lr=0,0.03", "sweep_dir=sweep", "-m", "--jobs", "1"
+    )
+    assert "agent.lr=0.03" in shown
+    scores = {each["swept"]["agent.lr"]: each["eval_return_mean"] for each in summaries("sweep").values()}
+    assert scores["0.03"] > scores["0"]
+    for summary in summaries("sweep").values():
+        assert "eval/nll/outflow" in client().get_run(summary["mlflow_run_id"]).data.metrics
+        assert {"report.html", "graph.onnx"} <= {
+            each.path for each in client().list_artifacts(summary["mlflow_run_id"])
+        }
+
+
+@pytest.mark.slow
+def test_the_tutorial_at_a_small_budget(monkeypatch):
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "controllers.md").read_text(), re.S)
+    setup, graph, fit, train, deploy = (text for _, text in blocks)
+    Path("examples").symlink_to(ROOT / "examples")
+    subprocess.run(setup.replace("python", sys.executable), shell=True, check=True)
+    monkeypatch.chdir("room")
+    assert graph == Path("graph.yaml").read_text()
+    rlx(*fit.split()[1:], *QUICK, *SMALL_FIT)
+    rlx(*train.split()[1:], *QUICK, *SMALL_CONTROLLER)
+    exec(deploy, scope := {})
+    assert 0 <= scope["power"].item() <= 1
 
 
 @pytest.mark.slow

@@ -55,8 +55,13 @@ class Controls(nn.Module):
         _check(graph, logs, names)
         self.graph, self.names = graph, list(dict.fromkeys(names))
         self.widths = [graph.nodes[name].width for name in self.names]
-        self.later = after(graph, self.names)
         self.seen = self._seen(logs)
+        needed = {each for name in self.names for each in graph.needs(name)} - set(self.names)
+        for name in reversed(graph.nodes):
+            needed |= set(graph.needs(name) if name in needed else ())
+        computed = [k for k, node in graph.nodes.items() if node.inputs is not None and k not in self.names]
+        self.earlier, self.later = ([k for k in computed if (k in needed) == side] for side in (True, False))
+        """The nodes to work out before the controller acts, and those that wait for it."""
         sizes = {name: len(graph.columns(name)) for name in self.seen}
         self.observations = Layout(
             spaces.Dict({k: spaces.Box(-np.inf, np.inf, (n,)) for k, n in sizes.items()}), "obs"
@@ -84,7 +89,7 @@ class Controls(nn.Module):
         keep(self, choices=table, order=order, rate=self._rates(rate, self.limits.pitch.numpy()))
 
     def _seen(self, logs: Logs) -> list[str]:
-        graph, unknown = self.graph, {*self.names, *self.later}
+        graph, unknown = self.graph, set(after(self.graph, self.names))
         seen = []
         for name in dict.fromkeys(
             each for control in self.names for each in graph.nodes[control].inputs or ()
@@ -93,7 +98,7 @@ class Controls(nn.Module):
             node = graph.source(name)
             if node in self.names and (history is None or history.has_present):
                 continue  # One control reads another, and both are decided together.
-            if node in unknown - set(self.names) or node not in logs.values:
+            if node in unknown or node not in logs.values:
                 raise InputError(
                     f"The controller reads '{name}', which is not measured before it acts. Take that out "
                     "of its "

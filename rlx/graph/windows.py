@@ -9,7 +9,7 @@ from rlx.core.spaces import Arrays
 from rlx.graph.logs import Logs
 from rlx.graph.nodes import STEP, TRAJECTORY
 from rlx.graph.spec import Graph
-from rlx.graph.wiring import past_key, usual
+from rlx.graph.wiring import STARTED, past_key, usual
 
 _BLOCKS = 10
 _MOST_UNEVEN = 0.65
@@ -112,6 +112,11 @@ class Recording:
             elif frames:
                 found[past_key(name)] = np.zeros((*rows.shape, frames * width), np.float32)
         return found
+
+    def opening(self, rows: np.ndarray) -> Arrays:
+        """All that an episode starts with. At a trajectory's first row it pads its own histories."""
+        clock = self.clock(rows)
+        return self.start(rows) | clock | {STARTED: np.minimum(clock[STEP], 1)}
 
     def windows(self, rows: np.ndarray, length: int) -> Arrays:
         """What fitting needs of the `length` steps from each of `rows`, `[batch, member]`.

@@ -16,6 +16,7 @@ from rlx.graph.controls import Controls
 from rlx.graph.model import Drawing
 from rlx.graph.nodes import STEP, TRAJECTORY
 from rlx.graph.simulator import Simulator
+from rlx.graph.wiring import STARTED
 from rlx.nn.inputs import Tensors
 from rlx.nn.tensor_env import Transition, World
 from rlx.ops.noise import Noise
@@ -26,7 +27,7 @@ _MOST_STARTS, _SAMPLED_ROWS = 200_000, 4096
 # The members may disagree this much more than on all but 1% of the logs before a step counts as outside them.
 _USUAL_QUANTILE = 0.99
 _RANGE_SLACK = 0.01
-_OWN = ("#row", "#end", "#left", "#member", "#previous", "#spread", "#outside", "#age")
+_OWN = (STARTED, "#row", "#end", "#left", "#member", "#previous", "#spread", "#outside", "#age")
 
 
 class GraphWorld(World):
@@ -65,7 +66,7 @@ class GraphWorld(World):
         rows = self._start_rows(simulator)
         self.start_rows = rows
         keep(self, rows=rows, ends=logs.ends[logs.trajectory(rows)])
-        tables = recording.start(rows) | recording.clock(rows)
+        tables = recording.opening(rows)
         before = np.maximum(rows - 1, logs.starts[logs.trajectory(rows)])
         tables["#previous"] = controls.limits(
             torch.from_numpy(np.hstack([recording.filled.values[k][before] for k in controls.names]))
@@ -151,7 +152,7 @@ class GraphWorld(World):
         for position, name in enumerate(self.graph.externals):
             state[name] = getattr(self, f"external{position}")[row][:, None]
         drawing = Drawing(state["#member"], noise, self.latent)
-        self.model.evaluate(state, self.earlier, drawing)
+        self.model.evaluate(state, self.controls.earlier, drawing)
         state["#spread"] = sum(drawing.spreads.values(), torch.zeros_like(state["#outside"]))
         # What may differ between members has room for them all, so that every state has one shape.
         own = {*_OWN, STEP, TRAJECTORY, *self.graph.externals}
@@ -197,6 +198,7 @@ class GraphWorld(World):
         }
         after |= {name: state[name] + 1 for name in ("#row", "#age", STEP)}
         after |= {"#left": state["#left"] - 1, "#previous": chosen, "#outside": state["#outside"] + outside}
+        after[STARTED] = torch.ones_like(state[STARTED])
         info = {"outside": after["#outside"] / after["#age"]}
         penalty = self.doubt[0] * gap if self.trains else None
         return Transition(self._opened(after, noise), reward, terminated, after["#left"] <= 0, info, penalty)

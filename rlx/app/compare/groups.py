@@ -13,6 +13,7 @@ Described = tuple[tuple[str, str], ...]
 _UNCHANGED = {"env.wrappers": "[]", "env.action_repeat": "1", "env.sticky_actions": "null"}
 """Settings that change the task, with the value that does not, which a title leaves out."""
 _TASK = ("env._target_", "env.id", "env.kwargs.", "env.max_episode_steps", *_UNCHANGED)
+_TASK += ("env.data", "env.model", "env.reward", "env.horizon")  # Those of a fit, and of a simulator.
 _NEVER = (
     "seed",
     "name",

@@ -83,10 +83,9 @@ class Scorer:
         for position, candidate in enumerate(candidates):
             for name, value in candidate.items():
                 tuned[name][position * episodes : (position + 1) * episodes] = value
-        values = tensors(recording.start(rows) | recording.clock(rows)) | model.blank_memory(len(rows))
+        values = tensors(recording.opening(rows)) | model.blank_memory(len(rows))
         if self.controller:
             player, controls = Player(self.controller[0], len(rows)), self.controller[1]
-            earlier = [name for name in model.computed if name not in (*controls.names, *controls.later)]
             before = np.maximum(rows - 1, logs.starts[trajectory])
             chosen = controls.limits(
                 torch.from_numpy(np.hstack([logs.values[k][before] for k in controls.names]))
@@ -96,7 +95,7 @@ class Scorer:
             now = np.minimum(rows + step, logs.ends[trajectory] - 1)
             values |= tensors({name: logs.values[name][now] for name in graph.externals} | tuned)
             if self.controller:
-                model.evaluate(values, earlier, drawing)
+                model.evaluate(values, controls.earlier, drawing)
                 actions = player.act(
                     {f"obs.{k}": wiring.read(values, k)[:, 0].numpy() for k in controls.seen}
                 )
