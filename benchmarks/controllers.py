@@ -41,6 +41,7 @@ TASKS = {
     "pendulum": ("action", "npz", ["experiment=sac_pendulum"]),
     "thermal": ("heater", "csv", TRUE_PPO),
     "dosing": ("pump", "parquet", TRUE_PPO),
+    "tanks": ("[pump,valve]", "h5", TRUE_PPO),
 }
 
 

@@ -49,9 +49,6 @@ class GraphWorld(World):
             raise InputError(
                 f"'{name}' is not in the fit with the same inputs and columns. Fit this graph, or control it."
             )
-        self.earlier = [
-            name for name in self.model.computed if name not in (*controls.names, *controls.later)
-        ]
         self.reward: Callable[[Tensors], Tensor] = functions.load_reward(Path(config.reward))
         self.termination = functions.load_termination(Path(config.reward))
 
