@@ -197,3 +197,10 @@ def test_a_fit_that_cannot_work_is_refused(addition, setting, message):
     write("own.py", OWN_NETWORK)
     with pytest.raises(InputError, match=message), built(*fit_settings(setting)):
         pass
+
+
+def test_a_transition_of_a_shortened_history_is_refused():
+    shortened = GRAPH.replace("{ts: 3}", "{ts: 3, ts_length: 2}")
+    write_tank(shortened.replace("    next_level: [", "    next_ts_level: [level]\n    next_level: ["))
+    with pytest.raises(InputError, match="Remove its ts_length"), built(*fit_settings()):
+        pass

@@ -1,5 +1,6 @@
 """Fits and controllers as runs: storing, resuming, stepping and exporting them."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -31,9 +32,10 @@ from rlx.app import launch, playing
 from rlx.app.compose import compose
 from rlx.core import InputError
 from rlx.core.state import capture
+from rlx.engine import delegate
 from rlx.engine.accelerate import accelerate
 from rlx.engine.collector import Episodes
-from rlx.graph import Simulator
+from rlx.graph import GraphConfig, LoggedProcess, Simulated, Simulator
 from rlx.graph.shipping import ShippedGraph
 from rlx.io.run_folder import RunFolder
 from rlx.nn.tensor_env import TensorEnv
@@ -229,6 +231,104 @@ def test_a_strangers_physics_runs_only_when_trusted(fit):
     assert Path("ran").exists()
 
 
+def edit(path, old, new):
+    Path(path).write_text(Path(path).read_text().replace(old, new))
+
+
+def test_a_strangers_run_cannot_point_at_python_outside_the_checked_folders(fit, monkeypatch):
+    write("fit/other.py", "open('ran', 'w').close()")
+    edit("fit/simulator/graph.json", "physics.balance", "../../other.balance")
+    with pytest.raises(InputError, match="beside the graph file"):
+        Simulator.load("fit")
+
+    monkeypatch.syspath_prepend(Path.cwd())
+    edit("fit/simulator/model.json", '"_target_": "', '"_target_": "fit.other.')
+    Path("fit/summary.json").unlink()
+    with pytest.raises(InputError, match="would import fit"):
+        Simulator.load("fit/simulator")
+    assert not Path("ran").exists()
+
+    config = GraphConfig(id="graph", model="mine", control="valve", reward="fit/other.py", graph="fit/g.yaml")
+    given = {"model": "theirs", "reward": b"fit/other.py", "graph": "fit/g.yaml"}
+    opened = Simulated.reopened(config, Path("fit"), given)
+    assert (opened.model, opened.graph) == ("mine", "fit/simulator")
+    assert opened.reward == "fit/simulator/reward/reward.py"
+
+    shutil.rmtree("fit/simulator")
+    write("fit/simulator", GRAPH)
+    with pytest.raises(InputError, match="damaged"):
+        LoggedProcess.reopened(None, Path("fit"), {})
+
+
+def test_a_fit_that_stopped_early_goes_on_with_a_larger_budget(fit):
+    stopped = launch.train(compose(fit_settings("agent.lr=0", "agent.patience=1", "steps=90", CONSTANT)))
+    assert stopped.summary()["steps"] == 20
+    assert launch.resume(str(stopped.path), ["steps=99"]).summary()["steps"] == 30
+
+
+def test_a_run_records_the_files_that_a_sweep_knows_it_by(fit):
+    assert RunFolder(Path("fit")).summary()["files"] == {
+        name: hashlib.sha256(Path(name).read_bytes()).hexdigest()
+        for name in ("graph.yaml", "logs.npz", "physics.py")
+    }
+    write("other.yaml", GRAPH)
+    with built(*controller_settings("env.graph=other.yaml")) as trainer:
+        files = set(map(str, trainer.collector.env.files))
+    assert files >= {"fit/simulator/weights.safetensors", "other.yaml", "physics.py", "reward.py"}
+
+
+def test_an_agent_that_steps_the_env_itself_is_penalised_and_resumes_exactly(fit):
+    config = GraphConfig(id="graph", model="fit", control="valve", reward="reward.py", num_envs=4)
+    first, second = (delegate._Collector(Simulated(config), None, [0]) for _ in range(2))
+    action = {"action": np.full((4, 1), 0.5, np.float32)}
+    step = first.step(action)
+    assert (first.env.penalty > 0).all()
+    raw = -((step.next_obs["obs.ts_level"][:, -1] - 2) ** 2)
+    np.testing.assert_allclose(step.reward + first.env.penalty, raw, atol=1e-5)
+    second.env.restore(capture(first.env))
+    np.testing.assert_equal(second.step(action).reward, first.step(action).reward)
+
+
+def test_a_controller_that_starts_from_weights_is_not_cloned_over():
+    given = "env=graph", "env.model=fit", "env.control=valve", "env.reward=reward.py", "init_from=run"
+    assert compose(list(given)).config["pretrain"]["updates"] == 0
+    assert compose([*given, "pretrain.updates=7"]).config["pretrain"]["updates"] == 7
+
+
+def test_a_key_that_is_left_out_is_named():
+    with pytest.raises(InputError, match=r"Add env\.control=VALUE"):
+        compose(["env=graph", "env.model=fit", "env.reward=reward.py"])
+
+
+def test_logs_of_single_steps_and_a_node_called_step():
+    logs = tank()
+    logs["step"] = logs.pop("gain").repeat(15, 0)
+    del logs["index"]
+    write_tank(GRAPH.replace("gain", "step") + "    outflow: {step_input: true}\n", logs)
+    write("reward.py", REWARD + "def get_done(data):\n    return data['rain'] > 0\n")
+    write("other.yaml", Path("graph.yaml").read_text().replace("[ts_level, step]", "[level]"))
+    with built(*fit_settings()) as trainer:
+        simulator = trainer.agent.simulator
+    assert {"step", "#step"} <= ShippedGraph(simulator, None).example(simulator).keys()
+    env = simulator.as_env("valve", "reward.py", graph="other.yaml").env
+    shown = env.demonstrations()
+    assert (env.time_limit, shown["truncated"].all()) == (1, True)
+    np.testing.assert_equal(shown["terminated"], logs["rain"][:, 0] > 0)
+    np.testing.assert_allclose(shown["next_obs.level"], logs["next_level"], rtol=1e-6)
+
+
+def test_a_noiseless_switch_is_refused_too():
+    logs = tank()
+    logs["valve"] = 1.0 * (logs["level"] > 2)
+    plain = GRAPH.replace("[ts_level, gain]", "[level]").replace("discrete", "continuous")
+    write_tank(plain.replace(", num: 11", "") + "  metric_nodes: [valve]\n", logs)
+    with built(*fit_settings("agent.lr=3e-2", "steps=200")) as trainer:
+        rounds(trainer, 8)
+        assert trainer.agent.validate()["return"] == pytest.approx(-trainer.agent.best[0].mean().item())
+        with pytest.raises(InputError, match="cannot tell what 'valve' does"):
+            trainer.agent.simulator.as_env("valve", "reward.py", training=True)
+
+
 def test_a_simulator_of_a_released_format_opens():
     simulator = Simulator.load(ROOT / "tests" / "stored" / "simulator-1", trust=True)
     stepped = simulator.step({"level": [[2.0]], "gain": [[0.5]], "rain": [[1.0]]})
@@ -250,6 +350,19 @@ def test_fits_sweep_and_show_in_mlflow(fit):
         assert {"report.html", "graph.onnx"} <= {
             each.path for each in client().list_artifacts(summary["mlflow_run_id"])
         }
+    again = (
+        "fit",
+        "graph.yaml",
+        "logs.npz",
+        *settings,
+        "agent.lr=0,0.03",
+        "sweep_dir=sweep",
+        "-m",
+        "--dry-run",
+    )
+    assert rlx(*again).count("finished") == 2
+    np.savez("logs.npz", **tank(noise=0.3))
+    assert "finished" not in rlx(*again)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ control: ???  # the node that is the action, or a list of them
 reward: ???  # the reward file
 graph: null  # another graph file for the controller
 num_envs: 256
-horizon: auto  # steps in an episode; auto is a usual trajectory's length up to 200, or 100 if there are few
+horizon: auto  # steps in an episode; auto is a usual trajectory's length up to 200, or 100 if there are few and it fits
 starts: auto  # any logged row, or each trajectory's first; auto trains from any, and scores from the first if there are 20
 members: first  # train with those fitted on the first half of the logs, and score with the others; or second or all
 penalty: 1.0  # times the members' disagreement, in units of the logged rewards' spread

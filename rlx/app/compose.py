@@ -12,7 +12,7 @@ from hydra.core.utils import env_override
 from hydra.errors import HydraException, MissingConfigException
 from hydra_plugins.rlx_sweeper import Sweeper
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.app import config_files, overrides
 from rlx.core.errors import InputError, suggest
@@ -57,6 +57,8 @@ def _as_input_error(error: Exception) -> InputError:
             return InputError(
                 f"There is no {group or 'config'} called '{option}'. {suggest(option, choices)}"
             )
+    if isinstance(error, MissingMandatoryValue) and error.full_key:
+        return InputError(f"{error.full_key} has no default. Add {error.full_key}=VALUE.")
     cause: BaseException | None = error
     while cause and not isinstance(cause, InputError):
         cause = cause.__cause__ or cause.__context__

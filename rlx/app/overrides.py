@@ -108,6 +108,8 @@ def for_hydra(overrides: Sequence[Override], primary: str) -> list[str]:
     chosen = {override.key_or_group: override.input_line or "" for override in overrides}
     if chosen.get("env", "").endswith("=graph") and not keys & {"agent", "experiment"}:
         implied.append(f"experiment@_global_={GRAPH_PRESET}")
+        if chosen.get("init_from", "=null").partition("=")[2] != "null":
+            implied.append("pretrain.updates=0")  # Cloning would undo the weights that it starts from.
     if "episodes" in keys and "steps" not in keys:
         implied.append("steps=null")
     return [*implied, *map(hydra_line, overrides)]

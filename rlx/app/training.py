@@ -166,6 +166,7 @@ class Training:
                 git_commit=provenance.git_commit(),
                 resumes=[],
                 spaces=describe_spaces(self.env),
+                files={os.fspath(file): own_code.file_hash(file) for file in self.env.files},
                 **self._facts() | notes,
             )
             if "swept" not in notes:  # A sweep lists its whole folder.
@@ -189,6 +190,8 @@ class Training:
         budget_changed = (config.steps, config.episodes) != (before["steps"], before["episodes"])
         if budget_changed or self.callbacks.config["callback"] != before.get("callback", {}):
             self.callbacks.stopped = None
+        if budget_changed:
+            trainer.rebudgeted()
         if budget_changed and trainer.done:
             mend = (
                 "It has reached stop.return: add stop.return=null."

@@ -52,6 +52,8 @@ class Env(ABC):
     stacked: Mapping[str, int] = MappingProxyType({})
     """The leaves that hold several frames along their first axis, oldest first, and how many."""
     judge: Judge | None = None
+    files: Sequence[Path] = ()
+    """Those that it was built from. A sweep redoes a job once one of them has changed."""
 
     def __init__(self, config: EnvConfig) -> None:
         self.id = config.id

@@ -21,6 +21,7 @@ from rlx.engine.loop import Trainer
 from rlx.engine.precision import matmul_precision
 from rlx.engine.step import Step
 from rlx.nn.self_taught import Lesson, SelfTaught
+from rlx.nn.tensor_env import TensorEnv
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,8 @@ class _Collector:
             self._check(result.obs)
         self.episodes.add(result)
         self.obs = result.obs
+        if isinstance(self.env, TensorEnv):
+            return result._replace(reward=result.reward - self.env.penalty)
         return result
 
     def collect(self, stopping: Callable[[], bool]) -> Arrays | None:

@@ -41,8 +41,12 @@ class FitTrainer(Trainer):
         return self.learner.steps
 
     @property
-    def solved(self) -> bool:
-        return super().solved or self.agent.stalled
+    def done(self) -> bool:
+        return super().done or self.agent.stalled
+
+    def rebudgeted(self) -> None:
+        if self.agent.stalled:
+            self.agent.stale.zero_()
 
     def scores(self, watcher: Watcher) -> dict[str, float]:
         return self.agent.validate()

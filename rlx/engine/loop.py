@@ -104,6 +104,9 @@ class Trainer:
     def done(self) -> bool:
         return self.progress >= 1 or self.solved
 
+    def rebudgeted(self) -> None:
+        """Called when a run is resumed with another budget."""
+
     def run(self, checkpoints: Checkpoints, watcher: Watcher) -> bool:
         """Train to the end of the budget. Gives False if the watcher stopped it first."""
         at = self.at

@@ -35,6 +35,8 @@ def _check(graph: Graph, logs: Logs, names: Sequence[str]) -> None:
         for k, node in graph.nodes.items()
         if node.inputs and k not in graph.transitions.values() and k in logs.values
     ]
+    if not names:
+        raise InputError("env.control is empty. Name the node that is the action.")
     for name in names:
         if name not in fitting:
             raise InputError(

@@ -233,7 +233,8 @@ class Fitter(Agent):
     def score(self) -> float:
         """Minus the held-out loss of the kept weights."""
         by_node = self.best.mean(1)
-        return -float(by_node[0] if self.simulator.latent else by_node.sum())
+        counted = [row for row, name in enumerate(self.trained) if name in self.graph.metric_nodes]
+        return -float(by_node[0] if self.simulator.latent else by_node[counted or slice(None)].sum())
 
     @property
     def stalled(self) -> bool:

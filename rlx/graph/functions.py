@@ -54,7 +54,8 @@ def code_files(graph: Graph, folder: Path) -> dict[str, Path]:
         if code := node.function or node.custom:
             stem = code.rpartition(".")[0]
             files[stem] = folder / f"{stem}.py"
-            if not files[stem].is_file():
+            # A stored graph may be a stranger's, and only what lies in the folder has been checked.
+            if files[stem].name != f"{stem}.py" or not files[stem].is_file():
                 raise InputError(f"The node '{node.name}' needs {files[stem]}. Put it beside the graph file.")
     return files
 

@@ -12,7 +12,7 @@ from rlx.graph.simulator import Simulator
 
 
 class PlainEnv(gym.Env):
-    """One copy of `env=graph`, with every member, whole episodes and no penalty unless `settings` differ."""
+    """One copy of `env=graph`, with no penalty; and with every member unless `settings` differ."""
 
     def __init__(
         self, simulator: Simulator, control: str | Sequence[str], reward: str | Path, settings: dict[str, Any]

@@ -174,6 +174,8 @@ def _check_roles(graph: Graph) -> None:
     for name, following in graph.transitions.items():
         if name in graph.nodes and graph.nodes[name].inputs is not None:
             raise InputError(f"'{name}' has inputs, and also takes its value from '{following}'. Remove one.")
+        if name in graph.histories and not graph.histories[name].has_present:
+            raise InputError(f"'{following}' must give the whole of '{name}'. Remove its ts_length.")
     for name in graph.tunable:
         if _known(name, "`tunable`", graph.nodes) not in graph.externals:
             raise InputError(f"'{name}' cannot be tunable, since the graph works it out. Remove it there.")

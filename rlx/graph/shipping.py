@@ -50,9 +50,9 @@ class ShippedGraph(Shipped):
             )
         self.inputs = {name: name for name in given if name not in self.hidden}
         if any(graph.nodes[name].step_input for name in self.names):
-            self.inputs["step"] = STEP
+            self.inputs[STEP if "step" in graph.nodes else "step"] = STEP
         if any(graph.nodes[name].traj_id for name in self.names):
-            self.inputs["trajectory"] = TRAJECTORY
+            self.inputs[TRAJECTORY if "trajectory" in graph.nodes else "trajectory"] = TRAJECTORY
         self.state = {f"state.{name}": name for name in self.hidden}
         self.state |= {f"state.{name}": past_key(name) for name in self.histories}
         for name in set(self.names) & self.model.learned.keys():

@@ -1,6 +1,7 @@
 """A simulator as an env, and a process's logs as what a fit runs on."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,10 +18,13 @@ from rlx.graph.config import GraphConfig, LogsConfig, listed
 from rlx.graph.controls import Controller
 from rlx.graph.process import Process
 from rlx.graph.simulator import Simulator
+from rlx.graph.spec import NEXT
 from rlx.graph.world import GraphWorld
 from rlx.io import own_code
 from rlx.nn.policy import Policy
 from rlx.nn.tensor_env import Running, TensorEnv
+
+log = logging.getLogger(__name__)
 
 _REWARD = Path(process.FOLDER, "reward", "reward.py")
 _SAMPLED_ROWS, _MOST_CLONED_ROWS = 8192, 200_000
@@ -36,6 +40,8 @@ class LoggedProcess(Env):
         graph = Path(config.graph).expanduser()
         data = [Path(name).expanduser() for name in listed(config.data)]
         self.process = Process.load(graph) if process.is_stored(graph) else Process.read(graph, data)
+        if not process.is_stored(graph):
+            self.files = [graph, *data, *(graph.parent / name for name in self.process.code)]
         self.id = f"{graph.resolve().parent.name}-{graph.stem}" if config.id == "logs" else config.id
         nodes = self.process.graph.nodes.values()
         sides: Any = (
@@ -48,7 +54,9 @@ class LoggedProcess(Env):
 
     @classmethod
     def reopened(cls, config: Any, run: Path, given: dict[str, Any]) -> LogsConfig:
-        return dataclasses.replace(config, graph=str(run / process.FOLDER))
+        if not process.is_stored(folder := run / process.FOLDER):
+            raise InputError(f"{folder} is damaged. Restore it from a copy of the run.")
+        return dataclasses.replace(config, graph=str(folder))
 
     def store(self, run: Path) -> None:
         self.process.save(run / process.FOLDER)
@@ -62,8 +70,10 @@ class LoggedProcess(Env):
 
 
 def _regraphed(fitted: Simulator, file: Path) -> Simulator:
-    """The simulator of another graph file over the same logs, with the nodes that carry over."""
-    graph = reading.read_graph(file)
+    """The simulator of another graph over the same logs, with the nodes that carry over."""
+    stored = process.is_stored(file)
+    graph = Process.load(file).graph if stored else reading.read_graph(file)
+    code = file / "code" if stored else file.parent
     for name, node in graph.nodes.items():
         if name in fitted.logs.values and node.columns != fitted.graph.nodes[name].columns:
             raise InputError(f"In {file}, '{name}' has other columns than in the fit. Make them the same.")
@@ -77,7 +87,8 @@ def _regraphed(fitted: Simulator, file: Path) -> Simulator:
         for name, each in fitted.networks.items()
         if not name or getattr(graph.nodes.get(name), "learned", False)
     }
-    made = Simulator(Process.of(graph, logs, file.parent), networks, fitted.shape)
+    made = Simulator(Process.of(graph, logs, code), networks, fitted.shape)
+    made.files = [*fitted.files, *[file] * (not stored), *(code / name for name in made.process.code)]
     carried = made.carry_over(fitted)
     made.unfitted = [name for name in made.model.learned if name not in carried]
     return made
@@ -97,6 +108,9 @@ def _straying(simulator: Simulator, name: str) -> float:
         ]
         design = np.hstack([*others, np.ones((len(rows), 1))])
         predicted = design @ np.linalg.lstsq(design, logged)[0]
+    # No network follows a switch exactly, so it is taken to mean the nearest value that was ever logged.
+    for column, levels in enumerate(map(np.unique, logged.T)):
+        predicted[:, column] = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, predicted[:, column])]
     spread = logged.std(0)
     return float(((np.abs(logged - predicted) > _STRAY * spread) & (spread > 0)).mean(0).min())
 
@@ -110,9 +124,10 @@ class Simulated(TensorEnv):
         fitted = simulator or Simulator.load(config.model)
         self.simulator = _regraphed(fitted, Path(config.graph).expanduser()) if config.graph else fitted
         self.world = GraphWorld(self.simulator, config)
-        self.reward_code = process.imported_from(Path(config.reward).parent) | {
-            _REWARD.name: Path(config.reward).read_bytes()
-        }
+        reward = Path(config.reward)
+        helpers = process.imported_from(reward.parent)
+        self.reward_code = helpers | {_REWARD.name: reward.read_bytes()}
+        self.files = [*self.simulator.files, reward, *(reward.parent / name for name in helpers)]
         controls = self.world.controls
         graph = self.simulator.graph
         read = {
@@ -133,6 +148,9 @@ class Simulated(TensorEnv):
                     "rows, as when the logging controller has no noise. Log with some noise on it, or set "
                     "env.allow_unexplored=true if the graph's expert functions give its effect."
                 )
+        for name in controls.names if config.training else ():
+            if graph.nodes[name].step_input or graph.nodes[name].traj_id:
+                log.warning("The controller sees the inputs of '%s', but not its step or trajectory.", name)
         self.observations, self.actions = controls.observations, controls.actions
         self.time_limit = self.world.horizon
         self.running = Running(self.world, config.num_envs)
@@ -154,9 +172,19 @@ class Simulated(TensorEnv):
     @classmethod
     def reopened(cls, config: Any, run: Path, given: dict[str, Any]) -> GraphConfig:
         own = {"model": str(run / process.FOLDER), "reward": str(run / _REWARD)}
-        kept: dict[str, Any] = {key: path for key, path in own.items() if getattr(config, key) == given[key]}
-        if "model" in kept and config.graph == given["graph"]:
+        # The paths in a stranger's config are never read, even if they are stored as bytes or numbers.
+        same = {
+            key
+            for key in (*own, "graph")
+            if getattr(config, key) == given.get(key) or not isinstance(given.get(key), str | None)
+        }
+        kept: dict[str, Any] = {key: path for key, path in own.items() if key in same}
+        if {"model", "graph"} <= same:
             kept |= {"graph": None, "allow_unexplored": True}
+        elif "graph" in same and config.graph:
+            if not process.is_stored(run / process.FOLDER):
+                raise InputError(f"{own['model']} is damaged. Restore it from a copy of the run.")
+            kept["graph"] = own["model"]
         return dataclasses.replace(config, **kept)
 
     def store(self, run: Path) -> None:
@@ -181,9 +209,16 @@ class Simulated(TensorEnv):
         following = np.minimum(rows + 1, logs.ends[logs.trajectory(rows)] - 1)
         arrays = self.logged_observations(rows)
         arrays |= {f"next_{name}": values for name, values in self.logged_observations(following).items()}
+        for name in set(controls.seen) & self.simulator.graph.transitions.keys():
+            if (upcoming := recording.filled.values.get(NEXT + name)) is not None:
+                arrays[f"next_obs.{name}"][following == rows] = upcoming[rows[following == rows]]
         taken = controls.as_actions({name: logs.values[name][rows] for name in controls.names})
-        ends = {"terminated": np.zeros(len(rows), bool), "truncated": np.diff(rows, append=-1) != 1}
-        rewards = self.world.logged_rewards(self.simulator, rows)
+        shown, termination = self.world.logged(self.simulator, rows), self.world.termination
+        ends = {
+            "terminated": termination(shown).numpy() if termination else np.zeros(len(rows), bool),
+            "truncated": (np.diff(rows, append=-1) != 1) | (following == rows),
+        }
+        rewards = self.world.reward(shown).numpy()
         return arrays | {f"env.{name}": values for name, values in taken.items()} | ends | {"reward": rewards}
 
     def shipped(self, policy: Policy) -> tuple[Controller, Arrays, dict[str, Any]]:

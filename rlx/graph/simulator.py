@@ -53,6 +53,8 @@ class Simulator:
         self.latent = [name for name, node in self.model.learned.items() if node.latent]
         self.unfitted: list[str] = []
         """Learned nodes that came with another graph file, and that a controller must stand in for."""
+        self.files: list[Path] = []
+        """Those that tell it from another fit, if it was loaded."""
         self.members = functools.cache(lambda which: self.model.only(self.span(which)).cpu())
 
     def span(self, which: Members) -> slice:
@@ -76,9 +78,9 @@ class Simulator:
             mend = "Finish it with `rlx resume`." if folder.is_dir() else "Give the run of an `rlx fit`."
             raise InputError(f"{folder.parent} holds no fitted simulator. {mend}")
         stored = stored_as.read_json(folder / _MODEL)
+        for settings in () if trust else stored["networks"].values():
+            own_code.check_named_module(RunFolder(folder), str(settings.get("_target_")).rpartition(".")[0])
         if (owner := RunFolder(folder.parent)).summary_file.is_file():
-            for settings in () if trust else stored["networks"].values():
-                own_code.check_named_module(owner, str(settings.get("_target_")).rpartition(".")[0])
             own_code.use_stored(owner, trust)
         with torch.random.fork_rng([]):
             simulator = cls(Process.load(folder, trust), stored["networks"], Shape(**stored["shape"]))
@@ -90,6 +92,7 @@ class Simulator:
                 f"The weights in {folder} do not fit its networks. Has a plugin of yours changed?"
             ) from error
         simulator.unfitted = stored["unfitted"]
+        simulator.files = [folder / _WEIGHTS, *(folder / "code" / name for name in simulator.process.code)]
         return simulator
 
     def save_model(self, folder: Path) -> None:

@@ -55,8 +55,10 @@ class GraphWorld(World):
         lengths = logs.ends - logs.starts
         many = len(lengths) >= _ENOUGH_TRAJECTORIES and np.median(lengths) > 1
         usual = min(int(np.median(lengths)), _LONGEST_AUTO_HORIZON) if many else _LONE_HORIZON
-        self.horizon = usual if config.horizon == "auto" else config.horizon
         self.replays = bool(set(graph.externals) - set(graph.tunable))
+        if self.replays and usual > lengths.max():
+            usual = int(np.median(lengths))
+        self.horizon = usual if config.horizon == "auto" else config.horizon
         self.from_first = config.starts == "first" or (
             config.starts == "auto" and many and not config.training
         )
@@ -137,11 +139,14 @@ class GraphWorld(World):
         )
         keep(self, doubt=[config.penalty * rewards.std(), np.quantile(gaps, _USUAL_QUANTILE)])
 
-    def logged_rewards(self, simulator: Simulator, rows: np.ndarray) -> np.ndarray:
-        """Those of logged rows. Nodes that have no data are worked out."""
+    def logged(self, simulator: Simulator, rows: np.ndarray) -> Tensors:
+        """Logged rows as the reward file gets them. Nodes that have no data are worked out."""
         arrays = simulator.process.recording.start(rows) | simulator.at_rows(rows)
         values = {name: torch.from_numpy(each)[:, None] for name, each in arrays.items()}
-        return self.reward(self.model.shown(values, Drawing())).numpy()
+        return self.model.shown(values, Drawing())
+
+    def logged_rewards(self, simulator: Simulator, rows: np.ndarray) -> np.ndarray:
+        return self.reward(self.logged(simulator, rows)).numpy()
 
     def _opened(self, state: Tensors, noise: Noise) -> Tensors:
         """`state` with its external factors, and with every node that the action has no bearing on."""

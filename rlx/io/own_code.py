@@ -101,6 +101,13 @@ def hashes(files: dict[str, bytes]) -> dict[str, str]:
     return {relative: _sha256(content) for relative, content in files.items()}
 
 
+def file_hash(path: str | Path) -> str | None:
+    if not Path(path).is_file():
+        return None
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def store(run: RunFolder, files: dict[str, bytes]) -> None:
     for relative, content in files.items():
         (run.code / relative).parent.mkdir(parents=True, exist_ok=True)

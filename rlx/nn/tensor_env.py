@@ -12,6 +12,8 @@ from rlx.core.spaces import Arrays
 from rlx.nn.inputs import Tensors
 from rlx.ops.noise import Noise
 
+_GENERATOR = "#generator"
+
 
 class Transition(NamedTuple):
     """Every tensor is `[batch, ...]`."""
@@ -97,6 +99,8 @@ class TensorEnv(Env):
     """Set `running`, `observations` and `actions`. Outside training it steps eagerly."""
 
     running: Running
+    penalty: np.ndarray | float = 0.0
+    """That of the last call of `step`."""
 
     @torch.no_grad()
     def observe(self) -> Arrays:
@@ -108,10 +112,9 @@ class TensorEnv(Env):
     def reset(self, seeds: Sequence[int]) -> Arrays:
         """The copies share one generator, which all the seeds decide."""
         state = self.running.state
-        generator = torch.Generator(next(iter(state.values())).device)
-        self._noise = Noise(
-            generator.manual_seed(int(np.random.SeedSequence(list(seeds)).generate_state(1)[0]))
-        )
+        self._generator = torch.Generator(next(iter(state.values())).device)
+        self._generator.manual_seed(int(np.random.SeedSequence(list(seeds)).generate_state(1)[0]))
+        self._noise = Noise(self._generator)
         for name, values in self.running.world.begin(self.num_envs, self._noise).items():
             state[name].copy_(values)
         return self.observe()
@@ -120,12 +123,18 @@ class TensorEnv(Env):
         results = self.running(
             {name: torch.as_tensor(values) for name, values in actions.items()}, self._noise
         )
-        return env_step({name: values.numpy() for name, values in results.items()})
+        arrays = {name: values.numpy() for name, values in results.items()}
+        self.penalty = arrays.get("penalty", 0.0)
+        return env_step(arrays)
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self.running.state)
+        # Only `step` draws from the generator, and it runs on the CPU.
+        on_cpu = self._generator.device.type == "cpu"
+        return self.running.state | ({_GENERATOR: self._generator.get_state()} if on_cpu else {})
 
     def restore(self, state: dict[str, Any]) -> tuple[Arrays, list[int]]:
         for name, buffer in self.running.state.items():
             buffer.copy_(torch.as_tensor(state[name]))
+        if _GENERATOR in state and self._generator.device.type == "cpu":
+            self._generator.set_state(torch.tensor(np.asarray(state[_GENERATOR])))
         return self.observe(), []

@@ -36,6 +36,7 @@ def of_run(folder: RunFolder, defaults: Defaults) -> Entry:
     means = summary["eval_means"] if status == "finished" else {}
     settings = flatten(defaults.added_to(folder.config()))
     code = summary["code"] | ({settings["dataset"]: summary["dataset"]} if summary.get("dataset") else {})
+    code |= summary.get("files", {})
     masked = MASK in summary["spaces"]["observations"] if "spaces" in summary else None
     return Entry(folder, settings, status, summary["started"], means, code, summary.get("swept", {}), masked)
 

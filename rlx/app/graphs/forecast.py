@@ -1,6 +1,7 @@
 """What a controller is predicted to earn in the real process, and how sure that is."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from rlx.app.graphs.scoring import Scorer
 from rlx.engine.evaluation import evaluate
 from rlx.graph.simulated import Simulated
 from rlx.nn.policy import Policy
+
+log = logging.getLogger(__name__)
 
 _EPISODES_FOR_EACH_MEMBER = 200
 _MOST_LOGGED_ROWS = 200_000
@@ -34,7 +37,11 @@ def _imitated_return(env: Simulated, seed: int) -> float | None:
     if simulator.unfitted or env.config.tunable:
         return None
     scorer = Scorer(simulator, Path(env.config.reward), world.start_rows, world.horizon)
-    return float(scorer.returns([{}], env.num_envs, "all", seed).mean())
+    found = float(scorer.returns([{}], env.num_envs, "all", seed).mean())
+    if not np.isfinite(found):
+        log.warning("The simulated logging controller's reward is not finite, so the interval leaves it out.")
+        return None
+    return found
 
 
 def forecast(policy: Policy, scored_in: Simulated, seed: int) -> dict[str, Any]:

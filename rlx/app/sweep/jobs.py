@@ -119,6 +119,7 @@ class Composer:
         self._hydra = {"hydra": plain(master.hydra, resolve=False)}
         self._latest: tuple[list[str], DictConfig] | None = None
         self._fingerprint = functools.cache(datasets.fingerprint)
+        self._file_hash = functools.cache(own_code.file_hash)
         HydraConfig.instance().set_config(master)
 
     @functools.cached_property
@@ -141,9 +142,13 @@ class Composer:
                         yield identity(earlier)
 
     def _same_sources(self, config: dict[str, Any], recorded: dict[str, Any]) -> bool:
-        """Whether the user's code and the dataset are those that a summary has `recorded`."""
+        """Whether the user's code, the env's files and the dataset are as a summary has `recorded`."""
         dataset = config["dataset"] and self._fingerprint(config["dataset"])
-        return own_code.unchanged(recorded["code"]) and (dataset or None) == recorded.get("dataset")
+        return (
+            own_code.unchanged(recorded["code"])
+            and (dataset or None) == recorded.get("dataset")
+            and all(self._file_hash(file) == digest for file, digest in recorded.get("files", {}).items())
+        )
 
     def grid(self) -> Iterator[dict[str, str]]:
         for override in self.swept.values():
@@ -197,11 +202,14 @@ class Composer:
             source = RunFolder.find(config["init_from"]).path
             if config["init_from"] == "latest":
                 raise InputError(f"`latest` changes as a sweep runs. Name the run, as in init_from={source}")
+        if config["env"]["_target_"] == "graph" and config["env"]["model"] == "latest":
+            source = RunFolder.find("latest").path
+            raise InputError(f"`latest` changes as a sweep runs. Name the fit, as in env.model={source}")
         if config["dataset"]:
             datasets.find(config["dataset"])
         stored = (name for name in self.identities(config) if self.sweep.job_file(name).exists())
         name = next(stored, identity(config))
-        # A job is its config, the user's code and its dataset: a run of others stays, beside this one.
+        # A job is its config, the user's files and its dataset: a run of others stays, beside this one.
         for key in (name + (f"-{n}" if n > 1 else "") for n in itertools.count(1)):
             folder = RunFolder(self.sweep.runs / key)
             if not folder.summary_file.exists() or self._same_sources(config, folder.summary()):
