@@ -37,6 +37,8 @@ from rlx.engine.accelerate import accelerate
 from rlx.engine.collector import Episodes
 from rlx.graph import GraphConfig, LoggedProcess, Simulated, Simulator
 from rlx.graph.shipping import ShippedGraph
+from rlx.graph.spec import Column
+from rlx.graph.world import _familiar
 from rlx.io.run_folder import RunFolder
 from rlx.nn.tensor_env import TensorEnv
 from rlx.testing.contract import built, same_weights
@@ -159,6 +161,23 @@ def test_episodes_start_from_the_logs_replay_the_rain_and_are_penalised_only_for
     np.testing.assert_allclose(returns, raw.sum(0), rtol=1e-4)
     np.testing.assert_allclose(chunk["reward"], raw - chunk["penalty"], atol=1e-5)
     assert (chunk["penalty"] > 0).all()
+
+
+def test_the_edge_of_the_logs_is_outside_them_unless_it_is_a_declared_bound():
+    columns = [Column("level", "continuous", low=0), Column("mode", "category", values=(0, 1))]
+    logged = np.stack([np.linspace(0, 10, 2001), np.arange(2001) == 0], 1)
+    np.testing.assert_allclose(_familiar(columns, logged, is_state=True), [[-0.1, -0.01], [9.99, 1.01]])
+    np.testing.assert_allclose(_familiar(columns, logged, is_state=False), [[-0.1, -0.01], [10.1, 1.01]])
+
+
+def test_a_step_outside_the_logs_costs_a_spread_of_the_reward(fit):
+    with built(*controller_settings("env.penalty=2", "agent.rollout_steps=1")) as trainer:
+        trainer.collector.env.running.state["level"][:2] = 0.1
+        penalty = (
+            trainer.collector.collect(lambda: False)["penalty"][0] / ((tank()["next_level"] - 2) ** 2).std()
+        )
+    assert (penalty[:2] > 2).all()
+    assert np.median(penalty[2:]) < 1
 
 
 def test_it_is_a_plain_gymnasium_env_with_the_reward_files_endings(fit):

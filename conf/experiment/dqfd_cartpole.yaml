@@ -3,17 +3,21 @@
 defaults:
   - override /agent: dqfd
 
-steps: 10000
+steps: 30000
 env:
   id: CartPole-v1
   num_envs: 4
 agent:
   updates: 4
   normalize_obs: true
+  schedules:
+    lr: {to: 0}
+    margin_coef: {to: 0, over: 0.5}
 pretrain:
   updates: 2000
 network:
   hidden: [64, 64]
 eval:
+  episodes: 30
   final_episodes: 100
   num_envs: 50

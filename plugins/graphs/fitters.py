@@ -102,7 +102,7 @@ class Adversarial(Likelihood):
         """How much each step, `[time, batch, member]`, looks logged."""
         parts = [encoder(series[name]) for name, encoder in zip(self.shown, self.encoders, strict=True)]
         for after, before in self.changes.items():
-            parts.append((series[after] - series[before]) / parts[0].new_tensor(self.spreads[after]))
+            parts.append((series[after] - series[before]) / self.unit(after))
         steps = torch.cat(parts, -1)
         return self.judges({"steps": steps.flatten(0, 1)})["logit"].reshape(steps.shape[:3])
 

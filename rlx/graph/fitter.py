@@ -98,7 +98,10 @@ class Fitter(Agent):
         for name, rows in self.recording.usable.items():
             if name in self.trained and not all(rows[self.recording.half == half].any() for half in (0, 1)):
                 raise InputError(f"'{name}' and its inputs are logged together in too few rows to fit it.")
-        self.spreads = {name: self._spread(process, name) for name in self.recording.usable}
+        # Buffers, so that fits of one graph share a compilation whatever their logs.
+        self.scored = list(self.recording.usable)
+        for position, name in enumerate(self.scored):
+            self.register_buffer(f"unit{position}", self._spread(process, name), persistent=False)
         unlogged = {
             *self.graph.states,
             *map(self.graph.source, self.graph.histories),
@@ -111,11 +114,15 @@ class Fitter(Agent):
         rows = np.stack([rows[(picks * len(rows)).astype(int)] for rows in held_out], 1)
         self._checked: Arrays = self.recording.windows(rows.repeat(config.members, 1), config.horizon)
 
-    def _spread(self, process: Process, name: str) -> list[float]:
+    def _spread(self, process: Process, name: str) -> Tensor:
         """The unit of a node's errors: for a transition, the spread of its change."""
         values, before = process.logs.values[name], name.removeprefix(NEXT)
         base = whole(self.graph, process.logs, before) if self.graph.transitions.get(before) == name else None
-        return moments(self.graph.nodes[name].columns, values if base is None else values - base)[1].tolist()
+        spread = moments(self.graph.nodes[name].columns, values if base is None else values - base)[1]
+        return torch.tensor(spread, dtype=torch.float32)
+
+    def unit(self, name: str) -> Tensor:
+        return getattr(self, f"unit{self.scored.index(name)}")
 
     def carry_over(self, earlier: Simulator | None) -> list[str]:
         carried = self.simulator.carry_over(earlier) if earlier else []
@@ -145,11 +152,8 @@ class Fitter(Agent):
         return seen
 
     def _gaps(self, name: str, value: Tensor, target: Tensor) -> Tensor:
-        columns = self.graph.nodes[name].columns
-        units = [
-            (c.fit and not c.values) / spread for c, spread in zip(columns, self.spreads[name], strict=True)
-        ]
-        return ((value - target) * value.new_tensor(units)).square()
+        counted = [float(column.fit and not column.values) for column in self.graph.nodes[name].columns]
+        return ((value - target) * (value.new_tensor(counted) / self.unit(name))).square()
 
     def _one_step_errors(self, fields: Tensors) -> tuple[Tensors, Tensors]:
         usable, found = part_of(fields, "usable"), defaultdict(list)
@@ -177,7 +181,7 @@ class Fitter(Agent):
         graph = self.graph
         found: dict[str, list[Tensor]] = defaultdict(list)
         # Decisions and other readings are replayed, since their noise is part of what happened.
-        replayed = (self.model.learned.keys() & self.spreads.keys()) - set(graph.transitions.values())
+        replayed = (self.model.learned.keys() & set(self.scored)) - set(graph.transitions.values())
 
         def settle(logged: Tensors, name: str, result: Prediction | Tensor) -> Tensor:
             if name in logged and name in graph.transitions.values():

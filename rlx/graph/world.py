@@ -1,6 +1,6 @@
 """A simulator as the rules of episodes, in which some nodes are the action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from rlx.graph.controls import Controls
 from rlx.graph.model import Drawing
 from rlx.graph.nodes import STEP, TRAJECTORY
 from rlx.graph.simulator import Simulator
+from rlx.graph.spec import Column
 from rlx.graph.wiring import STARTED
 from rlx.nn.inputs import Tensors
 from rlx.nn.tensor_env import Transition, World
@@ -26,8 +27,23 @@ _ENOUGH_TRAJECTORIES = 20
 _MOST_STARTS, _SAMPLED_ROWS = 200_000, 4096
 # The members may disagree this much more than on all but 1% of the logs before a step counts as outside them.
 _USUAL_QUANTILE = 0.99
-_RANGE_SLACK = 0.01
+_RARE, _RANGE_SLACK = 0.001, 0.01
 _OWN = (STARTED, "#row", "#end", "#left", "#member", "#previous", "#spread", "#outside", "#age")
+
+
+def _familiar(columns: Sequence[Column], logged: np.ndarray, is_state: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The range in which the logs vouch for each column.
+
+    A state's rarest values are left out. So one that the simulator holds at the edge of the logs, which would
+    be an endless store or sink, is outside too. At a declared bound the real process is held as well.
+    """
+    least, low, high, most = np.nanquantile(logged, [0, _RARE, 1 - _RARE, 1], axis=0)
+    slack, (floor, ceiling) = _RANGE_SLACK * (most - least), bounds(columns, None)
+    trimmed = np.array([is_state and column.type == "continuous" for column in columns])
+    return (
+        np.where(trimmed & (low - 2 * slack > floor), low, least - slack),
+        np.where(trimmed & (high + 2 * slack < ceiling), high, most + slack),
+    )
 
 
 class GraphWorld(World):
@@ -78,14 +94,12 @@ class GraphWorld(World):
         keep(self, **{f"external{position}": outside[name] for position, name in enumerate(graph.externals)})
 
         self.watched = [name for name in (*graph.states, *controls.names) if name in logs.values]
-        low, high = (
-            np.concatenate(side)
-            for side in zip(
-                *((np.nanmin(logs.values[k], 0), np.nanmax(logs.values[k], 0)) for k in self.watched),
-                strict=True,
-            )
+        ranges = [_familiar(graph.nodes[k].columns, logs.values[k], k in graph.states) for k in self.watched]
+        keep(
+            self,
+            low=np.concatenate([low for low, _ in ranges]),
+            high=np.concatenate([high for _, high in ranges]),
         )
-        keep(self, low=low - _RANGE_SLACK * (high - low), high=high + _RANGE_SLACK * (high - low))
         self._calibrate(simulator, config)
 
     def _start_rows(self, simulator: Simulator) -> np.ndarray:
@@ -202,5 +216,6 @@ class GraphWorld(World):
         after |= {"#left": state["#left"] - 1, "#previous": chosen, "#outside": state["#outside"] + outside}
         after[STARTED] = torch.ones_like(state[STARTED])
         info = {"outside": after["#outside"] / after["#age"]}
-        penalty = self.doubt[0] * gap if self.trains else None
+        # Members can agree on what none of them has seen, so disagreement alone does not hold the policy in.
+        penalty = self.doubt[0] * (gap + outside) if self.trains else None
         return Transition(self._opened(after, noise), reward, terminated, after["#left"] <= 0, info, penalty)

@@ -45,8 +45,8 @@ def _imitated_return(env: Simulated, seed: int) -> float | None:
 
 
 def forecast(policy: Policy, scored_in: Simulated, seed: int) -> dict[str, Any]:
-    """The interval joins three doubts: between members, over the few logged starts, and the simulator's own
-    error on the one controller whose return is known."""
+    """The interval joins four doubts: between members, over the few logged starts, the simulator's error on
+    the one controller whose return is known, and the part of the gain that is made outside the logs."""
     members = scored_in.simulator.shape.members
     config = dataclasses.replace(
         scored_in.config, members="all", graph=None, num_envs=members * _EPISODES_FOR_EACH_MEMBER
@@ -66,6 +66,7 @@ def forecast(policy: Policy, scored_in: Simulated, seed: int) -> dict[str, Any]:
         stats.t.ppf(0.975, members - 1) * by_member.std(ddof=1),
         stats.t.ppf(0.975, max(episodes - 1, 1)) * returns.std() / np.sqrt(episodes),
         0 if imitated is None else imitated - logged,
+        scores.means()["outside"] * (predicted - logged),
     )
     reach = float(np.linalg.norm(doubts))
     return {
