@@ -42,6 +42,7 @@ TASKS = {
     "thermal": ("heater", "csv", TRUE_PPO),
     "dosing": ("pump", "parquet", TRUE_PPO),
     "tanks": ("[pump,valve]", "h5", TRUE_PPO),
+    "mill": ("[feed,speed]", "csv", TRUE_PPO),
 }
 
 
