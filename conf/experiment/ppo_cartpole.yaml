@@ -22,4 +22,4 @@ agent:
 eval:
   every: 25000  # a solved episode is 500 steps long, so ten evaluations would add a third to the run
   final_episodes: 100
-  num_envs: 50
+  num_envs: 100

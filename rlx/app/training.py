@@ -148,7 +148,9 @@ class Training:
             self.env.store(folder.path)
             (folder.path / ".hydra").mkdir()
             for name, content in redact(hydra_record).items():
-                (folder.path / ".hydra" / f"{name}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+                (folder.path / ".hydra" / f"{name}.yaml").write_text(
+                    yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False)
+                )
             if source:
                 # So that the run can resume without the one that it came from.
                 Checkpoints(folder.checkpoints).save(0, self.trainer.agent, self.trainer, None)

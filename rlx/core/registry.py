@@ -1,7 +1,7 @@
 """Plugins by kind and name.
 
 Plugins come from packages with an `rlx.plugins` entry point, ours included, and from folders added with
-`add_folder`. Looking up a name imports only the files that mention it in quotes.
+`add_folder`. Looking up a name imports only the files that seem to register it.
 """
 
 import functools
@@ -9,6 +9,7 @@ import importlib
 import importlib.machinery
 import importlib.metadata
 import importlib.util
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -154,8 +155,11 @@ def available(kind: str) -> dict[str, tuple[Any, str]]:
 
 def mentioning(name: str) -> list[Source]:
     """The files that may register `name`."""
-    quoted = [f"{quote}{name}{quote}".encode() for quote in "\"'"]
-    return [source for source in _sources() if any(map(source.path.read_bytes().__contains__, quoted))]
+    quoted = b"[\"']%s[\"']" % re.escape(name.encode())
+    texts = {source: source.path.read_bytes() for source in _sources()}
+    # A name such as "auto" is also a word in other files, and importing those takes time.
+    plain = [source for source, text in texts.items() if re.search(rb"register\(" + quoted, text)]
+    return plain or [source for source, text in texts.items() if re.search(quoted, text)]
 
 
 def lookup(kind: str, target: str) -> Any:

@@ -161,7 +161,8 @@ class RunFolder:
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(
-            self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode()
+            self.config_file,
+            yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True).encode(),
         )
 
     def summary(self) -> dict[str, Any]:

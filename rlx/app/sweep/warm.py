@@ -6,6 +6,8 @@ import signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 gc.disable()
 
+import pydantic.dataclasses  # noqa: E402, F401
+
 import rlx.app.sweep.worker  # noqa: E402
 import rlx.app.training  # noqa: E402
 import rlx.io.onnx_export  # noqa: E402, F401
