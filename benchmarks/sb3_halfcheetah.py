@@ -18,7 +18,7 @@ def main(seed: int) -> None:
     model = PPO(
         "MlpPolicy",
         env,
-        learning_rate=lambda left: 5e-4 * max(left, 0),
+        learning_rate=lambda left: 3e-4 * max(left, 0),
         n_steps=256,
         batch_size=256,
         n_epochs=10,

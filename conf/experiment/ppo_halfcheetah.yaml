@@ -8,7 +8,7 @@ env:
   id: HalfCheetah-v5
   num_envs: 8
 agent:
-  lr: 5e-4
+  lr: 3e-4
   gamma: 0.98
   rollout_steps: 256
   batch_size: 256
