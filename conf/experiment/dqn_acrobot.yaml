@@ -11,13 +11,12 @@ agent:
   lr: 1e-3
   rollout_steps: 4
   updates: 4
-  target_every: 500
-  normalize_obs: true
+  target_every: 250
   schedules:
-    epsilon: {to: 0.05, over: 0.12}
+    epsilon: {to: 0.1, over: 0.12}
     lr: {to: 0}
 network:
-  hidden: [64, 64]
+  hidden: [128, 128]
 memory:
   capacity: 50000
 eval:

@@ -112,9 +112,8 @@ def score_line(result: dict[str, Any]) -> str:
         low, high = forecast["interval"]
         return (
             f"Predicted return {forecast['predicted_return']:,.1f}, between {low:,.1f} and {high:,.1f}, "
-            "against "
-            f"{forecast['logged_return']:,.1f} in the logs, over {forecast['horizon']} steps. It spends "
-            f"{forecast['outside_share']:.0%} of them outside the logged data."
+            f"against {forecast['logged_return']:,.1f} in the logs, over {forecast['horizon']} steps. "
+            f"It spends {forecast['outside_share']:.0%} of them outside the logged data."
         )
     return (
         f"Return {result['eval_return_mean']:,.1f} +/- {result['eval_return_std']:,.1f} over "

@@ -84,8 +84,7 @@ class Collector:
         self._kept = {
             name: v for name, v in results.items() if name not in unkept and name[:4] not in ("env.", "env:")
         }
-        self._shares_arrays = running is not None  # Its observations lie where the next call writes.
-        self._advance = (lambda actions: env_step(results)) if running else env.step
+        self._fused = running is not None
         self._kept |= {name: self.state[name] for name in policy.state}
 
         flag = np.zeros(env.num_envs, bool)
@@ -129,7 +128,7 @@ class Collector:
             for field, values in kept:
                 field[t] = values
             try:
-                result = self._advance(self._actions)
+                result = env_step(act.results) if self._fused else env.step(self._actions)
             except Exception as error:
                 raise self._failure(self.steps + env.num_envs, f"failed: {describe(error)}") from error
             for name, _, after in leaves:
@@ -140,9 +139,8 @@ class Collector:
                 if result.ended:
                     state[list(result.ended)] = 0
             episodes.add(result)
-            self.obs = (
-                {name: v.copy() for name, v in result.obs.items()} if self._shares_arrays else result.obs
-            )
+            # A fused env's observations lie where the next call writes.
+            self.obs = {name: v.copy() for name, v in result.obs.items()} if self._fused else result.obs
             self.filled += 1
             self.steps += env.num_envs
         self.filled = 0

@@ -144,9 +144,9 @@ class Simulated(TensorEnv):
             if (share := _straying(fitted, name)) < _LEAST_STRAYING:
                 raise InputError(
                     f"The logs cannot tell what '{name}' does: it follows from its inputs in "
-                    f"{1 - share:.0%} of the "
-                    "rows, as when the logging controller has no noise. Log with some noise on it, or set "
-                    "env.allow_unexplored=true if the graph's expert functions give its effect."
+                    f"{1 - share:.0%} of the rows, as when the logging controller has no noise. Log with "
+                    "some noise on it, or set env.allow_unexplored=true if the graph's expert functions "
+                    "give its effect."
                 )
         for name in controls.names if config.training else ():
             if graph.nodes[name].step_input or graph.nodes[name].traj_id:
