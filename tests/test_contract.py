@@ -71,11 +71,17 @@ class TestEager(AgentContract):
         self.overrides = VARIANTS[request.param]
 
 
+# The scope puts each variant's tests together, so that two workers seldom wait for one compilation.
+@pytest.fixture(scope="module", params=VARIANTS | SB3_VARIANTS)
+def variant(request):
+    return (VARIANTS | SB3_VARIANTS)[request.param]
+
+
 @pytest.mark.slow
 class TestCompiled(AgentContract):
-    @pytest.fixture(autouse=True, params=VARIANTS | SB3_VARIANTS)
-    def _variant(self, request):
-        self.overrides = (VARIANTS | SB3_VARIANTS)[request.param]
+    @pytest.fixture(autouse=True)
+    def _variant(self, variant):
+        self.overrides = variant
 
 
 def test_no_agent_is_left_out():

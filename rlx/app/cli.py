@@ -158,6 +158,7 @@ def fit(
     config_dir: ConfigDir = None,
     multirun: Annotated[bool, typer.Option("--multirun", "-m", help="Sweep, as `rlx sweep` does.")] = False,
     jobs: Jobs = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Learn a simulator from a process's logs, and report how well it predicts held-out ones.
 
@@ -167,7 +168,7 @@ def fit(
     """
     from rlx.app.overrides import for_fit
 
-    train(for_fit(graph, data), config_dir, multirun=multirun, jobs=jobs)
+    train(for_fit(graph, data), config_dir, multirun=multirun, jobs=jobs, dry_run=dry_run)
 
 
 @app.command()
