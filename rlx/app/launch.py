@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 RESUME_KEYS = (
     *("steps", "episodes", "stop", "checkpoint", "tracking", "log_level", "log_every", "device", "threads"),
     *("compile", "eval.every", "eval.final_episodes", "eval.select", "env.workers", "env.timeout"),
-    *("dataset", "callback", "profile"),
+    *("dataset", "callback", "profile", "source.address", "source.colocate", "learner.devices"),
 )
 
 

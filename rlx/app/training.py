@@ -1,4 +1,4 @@
-"""One process's part in a run: build it, train it, score it, export it, and keep its folder true."""
+"""One process's part in a run: train it, score it, export it, and keep its folder true."""
 
 import contextlib
 import dataclasses
@@ -14,6 +14,7 @@ import torch
 import yaml
 
 from rlx.app import policies, provenance
+from rlx.app.building import Built
 from rlx.app.callbacks import Callbacks, CheckpointsWithCallbacks
 from rlx.app.display import Display, log_to_file
 from rlx.app.plan import Plan
@@ -37,81 +38,7 @@ from rlx.nn.inputs import image_layouts
 log = logging.getLogger(__name__)
 
 
-class Training:
-    """Building one writes nothing, so a config that cannot work leaves no folder behind."""
-
-    def __init__(self, plan: Plan, env: Env, display: Display, earlier: dict[str, Any] | None = None) -> None:
-        """`earlier` is the machine of the run that is being resumed."""
-        self.plan = plan
-        self.env = env
-        self.display = display
-        self.on_running: Callable[[RunFolder], None] = lambda folder: None
-        config = plan.run
-        if config.tracking.tensorboard:
-            require("tensorboard", "tensorboard", "tracking.tensorboard=true")
-        with contextlib.ExitStack() as stack:
-            spaces = env.observations, env.actions
-            dataset = datasets.read(config.dataset, *spaces, plan.mask_key) if config.dataset else None
-            self.dataset_hash = datasets.fingerprint(config.dataset) if config.dataset else None
-            self.layouts = image_layouts(env.observations, plan.env.config.image_layout, env.stacked)
-            # On one thread, because orthogonal initialisation depends on how many there are.
-            with hardware.tuned(1):
-                agent, work = self._make_agent()
-            self.work = work
-            keeps_cpu = earlier and config.device == "auto" and earlier["device"] == "cpu"
-            device = hardware.choose_device("cpu" if keeps_cpu else config.device, work)
-            keeps_threads = earlier and config.threads == "auto"
-            threads = (
-                earlier["threads"]
-                if earlier and keeps_threads
-                else hardware.choose_threads(config.threads, work)
-            )
-            check_compiler(config.compile, device.type)
-            self.machine = provenance.machine(device, threads)
-            stack.enter_context(hardware.tuned(threads))
-            self.trainer = self._make_trainer(agent, device, dataset, stack)
-            self._check_metric()
-            self.callbacks = Callbacks(plan, self.trainer)
-            self.code = own_code.imported()
-            self._stack = stack.pop_all()
-
-    def _make_agent(self) -> tuple[Agent, float]:
-        """The agent, and the work of one of its updates."""
-        agent = make_agent(self.plan.agent, self.plan.network, self.env, self.layouts, self.plan.run.seed)
-        return agent, update_work(agent, self.env)
-
-    def _make_trainer(
-        self, agent: Agent, device: torch.device, dataset: Arrays | None, stack: contextlib.ExitStack
-    ) -> Trainer:
-        config = self.plan.run
-        self.eval_env = stack.enter_context(policies.make_eval_env(self.plan, periodic_seeds(config.eval)))
-        return make_trainer(config, agent, self.plan.memory, self.env, self.eval_env, device, dataset)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._stack.close()
-
-    def _check_metric(self) -> None:
-        config = self.plan.run.eval
-        metric = config.metric.removeprefix("eval/")
-        if metric not in ("return", "length"):
-            found = evaluate(
-                self.trainer.agent.policy, self.eval_env, periodic_seeds(config), config.max_steps
-            )
-            if metric not in found.means():
-                hint = suggest(metric, found.means())
-                raise InputError(f"eval.metric={metric} is not in the env's info at an episode's end. {hint}")
-
-    def disk_bytes(self) -> int:
-        """About the most that the run's folder will hold."""
-        config = self.plan.run.checkpoint
-        weights = sum(tensor.nbytes for tensor in self.trainer.agent.state_dict().values())
-        resumable = 3 * weights + self.trainer.learner.memory.full_bytes()
-        # The best checkpoint, the policy and MLflow's copy of it; and the logs.
-        return (config.keep if config.every else 1) * resumable + 3 * weights + 300_000
-
+class Training(Built):
     def _facts(self) -> dict[str, Any]:
         return {
             "versions": provenance.versions(self.trainer.agent.libraries),
