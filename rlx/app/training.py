@@ -5,35 +5,29 @@ import dataclasses
 import logging
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import torch
 import yaml
 
 from rlx.app import policies, provenance
 from rlx.app.building import Built
-from rlx.app.callbacks import Callbacks, CheckpointsWithCallbacks
+from rlx.app.callbacks import CheckpointsWithCallbacks
 from rlx.app.display import Display, log_to_file
 from rlx.app.plan import Plan
 from rlx.app.stored import Stored, describe_spaces, is_fit, reopened
 from rlx.app.watcher import RunWatcher
 from rlx.core.env import Env
-from rlx.core.errors import InputError, RunError, describe, require, suggest
-from rlx.core.spaces import Arrays
-from rlx.engine import hardware
-from rlx.engine.accelerate import accelerate, check_compiler
-from rlx.engine.assembly import make_agent, make_trainer, update_work
+from rlx.core.errors import InputError, RunError, describe
+from rlx.engine.accelerate import accelerate
 from rlx.engine.checkpoints import Checkpoints
-from rlx.engine.evaluation import evaluate, final_seeds, periodic_seeds
-from rlx.engine.loop import Trainer, load_weights
-from rlx.io import datasets, own_code, run_folder
+from rlx.engine.evaluation import final_seeds
+from rlx.engine.loop import load_weights
+from rlx.io import own_code, run_folder
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
-from rlx.nn.agent import Agent
-from rlx.nn.inputs import image_layouts
 
 log = logging.getLogger(__name__)
 
