@@ -1,5 +1,6 @@
 """Spaces, plugin protocols and the registry. Nothing here imports torch, so env workers start quickly."""
 
+from rlx.core import cluster
 from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
 from rlx.core.callback import Callback, Metrics, RunView
 from rlx.core.env import Env, EnvConfig, EnvStep
@@ -44,6 +45,7 @@ __all__ = [
     "Whole",
     "Width",
     "capture",
+    "cluster",
     "describe",
     "flat_mask",
     "register",

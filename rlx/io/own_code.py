@@ -1,4 +1,4 @@
-"""The user's own env and plugin files: finding them, copying them into a run, and trusting those copies."""
+"""The user's own env and plugin files: using them, copying them into a run, and trusting those copies."""
 
 import hashlib
 import logging
@@ -10,6 +10,8 @@ import platformdirs
 
 from rlx.core import registry
 from rlx.core.errors import InputError
+from rlx.core.own_files import imported as imported
+from rlx.core.own_files import roots
 from rlx.io.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -64,39 +66,6 @@ def use_working_directory() -> None:
         use_folder(here)
 
 
-def _roots() -> list[Path]:
-    """The folders on the import path that hold no installed library."""
-    folders = (Path(entry).absolute() for entry in sys.path)
-    installed = (Path(os.__file__).parent, Path(sys.prefix) / "bin")
-    return [
-        folder
-        for folder in folders
-        if not {"site-packages", "dist-packages"} & set(folder.parts)
-        and not any(map(folder.is_relative_to, installed))
-    ]
-
-
-def imported() -> dict[str, bytes]:
-    """The content of each of the user's own files that has been imported, by its path from its root."""
-    roots, files = _roots(), {}
-    starts = tuple(map(os.fspath, roots))  # Strings, since there are thousands of modules.
-    for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
-        if (
-            name.partition(".")[0] in ("rlx", "hydra_plugins")
-            or not isinstance(file, str)
-            or not (file.endswith(".py") and file.startswith(starts))
-        ):
-            continue
-        stem = name.replace(registry.LOCAL_PACKAGE, "plugins").replace(".", "/")
-        relative = f"{stem}/__init__.py" if file.endswith("__init__.py") else f"{stem}.py"
-        if file.replace(os.sep, "/").endswith(relative) and any(
-            root / relative == Path(file) for root in roots
-        ):
-            files[relative] = Path(file).read_bytes()
-    return dict(sorted(files.items()))
-
-
 def hashes(files: dict[str, bytes]) -> dict[str, str]:
     return {relative: _sha256(content) for relative, content in files.items()}
 
@@ -116,7 +85,7 @@ def store(run: RunFolder, files: dict[str, bytes]) -> None:
 
 
 def _here(relative: str) -> Path | None:
-    return next((root / relative for root in _roots() if (root / relative).is_file()), None)
+    return next((root / relative for root in roots() if (root / relative).is_file()), None)
 
 
 def unchanged(recorded: dict[str, str]) -> bool:
@@ -128,7 +97,7 @@ def unchanged(recorded: dict[str, str]) -> bool:
 
 def check_named_module(run: RunFolder, module: str) -> None:
     """Refuse a module that a run's config names, if it may have come with the run, as `theirs.evil` has."""
-    for root in _roots():
+    for root in roots():
         if module and run.path.resolve().is_relative_to(top := (root / module.partition(".")[0]).resolve()):
             files = [path for suffix in ("py", "pyc", "so") for path in top.rglob(f"*.{suffix}")]
             if not all(trusted(path.read_bytes()) for path in files if "__pycache__" not in path.parts):
