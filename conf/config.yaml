@@ -3,6 +3,7 @@ defaults:
   - env: gymnasium
   - network: auto
   - memory: rollout
+  - source: local
   - agent: ppo
   - callback: null  # any number, as in callback=[plateau,time_limit]
   - experiment@_global_: null  # the preset that applies when neither env nor agent is given

@@ -29,6 +29,8 @@ VARIANTS = {
         "agent.n_step=2",
         "memory=prioritized",
     ),
+    "impala": ("agent=impala", "agent.epochs=2"),
+    "apex": ("agent=apex", "agent.replay_ratio=12", "agent.target_every=64"),
     "dqfd": (
         "agent=dqfd",
         "pretrain.updates=20",

@@ -1,6 +1,7 @@
 """Making a run's parts from its plan."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from rlx.engine import hardware
 from rlx.engine.accelerate import check_compiler
 from rlx.engine.assembly import make_agent, make_trainer, update_work
 from rlx.engine.evaluation import evaluate, periodic_seeds
+from rlx.engine.fleet import Actors
 from rlx.engine.loop import Trainer
 from rlx.io import datasets, own_code
 from rlx.io.run_folder import RunFolder
@@ -64,15 +66,24 @@ class Built:
 
     def _make_agent(self) -> tuple[Agent, float]:
         """The agent, and the work of one of its updates."""
-        agent = make_agent(self.plan.agent, self.plan.network, self.env, self.layouts, self.plan.run.seed)
-        return agent, update_work(agent, self.env)
+        agent = self._agent_maker()(self.env)
+        return agent, update_work(agent, self.env, self.env.num_envs * (self.plan.actors or 1))
+
+    def _agent_maker(self) -> Callable[[Env], Agent]:
+        plan = self.plan
+        return functools.partial(
+            make_agent, plan.agent, plan.network, layouts=self.layouts, seed=plan.run.seed
+        )
 
     def _make_trainer(
         self, agent: Agent, device: torch.device, dataset: Arrays | None, stack: contextlib.ExitStack
     ) -> Trainer:
-        config = self.plan.run
-        self.eval_env = stack.enter_context(policies.make_eval_env(self.plan, periodic_seeds(config.eval)))
-        return make_trainer(config, agent, self.plan.memory, self.env, self.eval_env, device, dataset)
+        plan, actors = self.plan, None
+        self.eval_env = stack.enter_context(policies.make_eval_env(plan, periodic_seeds(plan.run.eval)))
+        if plan.actors:
+            source = stack.enter_context(contextlib.closing(plan.source.build(self.env.files)))
+            actors = Actors(source, plan.env.build, self._agent_maker())
+        return make_trainer(plan.run, agent, plan.memory, self.env, self.eval_env, device, dataset, actors)
 
     def __enter__(self) -> Self:
         return self

@@ -17,6 +17,7 @@ from rlx.core.errors import InputError, suggest
 from rlx.core.registry import EVERY_KIND, KINDS, Choice
 from rlx.core.schedules import Scheduled
 from rlx.core.settings import Settings, settings
+from rlx.core.source import ActorsConfig
 from rlx.core.spaces import MASK
 from rlx.engine.config import LoopConfig
 from rlx.io import own_code
@@ -54,7 +55,13 @@ class Plan:
     agent: Choice
     network: Choice
     memory: Choice
+    source: Choice
     callbacks: dict[str, Choice] = dataclasses.field(default_factory=dict)
+
+    @property
+    def actors(self) -> int:
+        """How many collect, which is 0 where the learner does."""
+        return self.source.config.actors if isinstance(self.source.config, ActorsConfig) else 0
 
     @property
     def mask_key(self) -> str:
@@ -113,6 +120,8 @@ def _explain(error: ValidationError, cls: type, values: Any, prefix: list[str]) 
             hint = (
                 suggest(str(path[-1]), others).replace("mean '", f"mean '{parent}")
                 if others
+                else "Add source=ray, or remove it."
+                if prefix == ["source"]
                 else "Remove it."
             )
             lines.append(f"There is no setting '{key}'. {hint}")
@@ -181,9 +190,16 @@ def callbacks_in(config: dict[str, Any]) -> dict[str, Any]:
     return {str(name): values for name, values in given.items() if values is not None}
 
 
+def _with_source(config: dict[str, Any]) -> dict[str, Any]:
+    """A config that names no source, as a stored one may not, has the local one."""
+    source = config.get("source") or {}
+    return config | {"source": {"_target_": "local"} | source} if isinstance(source, dict) else config
+
+
 def check(config: dict[str, Any], quick: bool = False) -> Plan:
     """Check every value. A `quick` plan avoids importing torch, and only its `run` and `env` may be built."""
     problems: list[str] = []
+    config = _with_source(config)
     run = _validate(RunConfig, _without(config, *EVERY_KIND), [], problems)
     choices = {kind: _choose(kind, [kind], config.get(kind), quick, problems) for kind in KINDS}
     callbacks = {
@@ -224,6 +240,7 @@ class Defaults:
         return values | self._fill(self._class_of(str(values["_target_"])), _without(values, "_target_"))
 
     def added_to(self, config: dict[str, Any]) -> dict[str, Any]:
+        config = _with_source(config)
         plugins = {kind: self._plugin(config.get(kind)) for kind in KINDS}
         callbacks = {name: self._plugin(values) for name, values in callbacks_in(config).items()}
         return self._fill(RunConfig, _without(config, *EVERY_KIND)) | plugins | {"callback": callbacks}

@@ -10,11 +10,13 @@ from rlx.core.network_config import ConvConfig, DenseConfig, Layer, Width
 from rlx.core.registry import register
 from rlx.core.schedules import Scheduled
 from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
+from rlx.core.source import ActorsConfig, Source
 from rlx.core.spaces import MASK, Arrays, Layout, Leaf, flat_mask
 from rlx.core.state import GlobalRandom, capture
 
 __all__ = [
     "MASK",
+    "ActorsConfig",
     "AgentConfig",
     "Arrays",
     "Callback",
@@ -42,6 +44,7 @@ __all__ = [
     "RunView",
     "Scheduled",
     "Settings",
+    "Source",
     "Whole",
     "Width",
     "capture",

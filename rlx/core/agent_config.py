@@ -14,6 +14,8 @@ class AgentConfig(Scheduled):
     """Subclass `OnPolicyConfig` or `OffPolicyConfig`. Float settings reach the losses as tensors."""
 
     replays: ClassVar[bool]
+    allows_lag: ClassVar[bool] = False
+    """Whether it can learn from a policy that is some updates old, as asynchronous actors have."""
 
     lr: NonNegative
     gamma: Fraction
@@ -62,6 +64,7 @@ class OnPolicyConfig(AgentConfig):
 @settings
 class OffPolicyConfig(AgentConfig):
     replays: ClassVar[bool] = True
+    allows_lag: ClassVar[bool] = True
 
     updates: Count
     warmup: Whole

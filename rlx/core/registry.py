@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from rlx.core.errors import InputError, describe, suggest
 
-KINDS = ("env", "agent", "network", "memory")
+KINDS = ("env", "agent", "network", "memory", "source")
 """A run has one plugin of each of these kinds, and any number of callbacks."""
 EVERY_KIND = (*KINDS, "callback")
 LOCAL_PACKAGE = "rlx_local_plugins"
@@ -62,7 +62,7 @@ def register(name: str) -> Callable[[T], T]:
     def add(cls: T) -> T:
         kind = getattr(cls, "kind", None)
         if kind not in EVERY_KIND:
-            raise TypeError(f"{cls.__name__} must subclass Env, Agent, Network, Memory or Callback")
+            raise TypeError(f"{cls.__name__} must subclass Env, Agent, Network, Memory, Source or Callback")
         _registered.setdefault((kind, name), {})[cls.__module__] = cls
         return cls
 

@@ -17,6 +17,7 @@ from rlx.core.state import GlobalRandom
 from rlx.engine import delegate
 from rlx.engine.collector import Collector, Offline
 from rlx.engine.config import LoopConfig
+from rlx.engine.fleet import Actors, Fleet, FleetTrainer
 from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer
 from rlx.engine.player import Player
@@ -55,7 +56,7 @@ def make_agent(
     return made
 
 
-def update_work(agent: Agent, env: Env) -> float:
+def update_work(agent: Agent, env: Env, copies: int) -> float:
     """Roughly the multiply-adds of a forward pass over one batch, which decide the device and threads."""
     layers = [m for m in agent.policy.modules() if isinstance(m, torch.nn.Linear | torch.nn.Conv2d)]
     work = 0
@@ -68,7 +69,7 @@ def update_work(agent: Agent, env: Env) -> float:
     Player(agent.policy, 1).act({leaf.name: leaf.example[None] for leaf in env.observations})
     for hook in hooks:
         hook.remove()
-    return work * agent.config.plan(env.num_envs * agent.config.rollout_steps)[0]
+    return work * agent.config.plan(copies * agent.config.rollout_steps)[0]
 
 
 def _check_wiring(config: LoopConfig, agent: Agent, memory: registry.Choice, has_dataset: bool) -> None:
@@ -105,6 +106,16 @@ def _check_wiring(config: LoopConfig, agent: Agent, memory: registry.Choice, has
         )
 
 
+def _check_actors(agent: Agent) -> None:
+    if isinstance(agent, SelfTaught):
+        raise InputError(
+            "This agent does its own collecting, so it can have no actors. Use source=local, with "
+            "env.workers to step a slow env in subprocesses."
+        )
+    if agent.config.replays and agent.config.offline:
+        raise InputError("agent.offline=true takes no env steps, so it needs no actors. Use source=local.")
+
+
 def _attach(learner: Learner, memory: registry.Choice, spec: MemorySpec, *rngs: np.random.Generator) -> None:
     batch_bytes = spec.batch_size * sum(values[0, 0].nbytes + 1024 for values in spec.chunk.values())
     if batch_bytes > psutil.virtual_memory().total:
@@ -128,7 +139,10 @@ def make_trainer(
     eval_env: Env,
     device: torch.device,
     dataset: Arrays | None = None,
+    actors: Actors | None = None,
 ) -> Trainer:
+    if actors:
+        _check_actors(agent)
     if isinstance(agent, SelfTaught):
         return delegate.make_trainer(config, agent, memory, env, eval_env, device, dataset)
     if dataset is None and (memory.cls.demonstrates or config.pretrain.updates):
@@ -136,10 +150,13 @@ def make_trainer(
     _check_wiring(config, agent, memory, dataset is not None)
     acting, drawing, learning, seeding, cloning = np.random.default_rng(config.seed).spawn(5)
     agent.to(device)
-    learner = Learner(agent, env.num_envs, device, config.precision)
-    source = Offline if agent.config.replays and agent.config.offline else Collector
-    collector = source(env, agent.policy, agent.config.rollout_steps, acting, device)
-    trainer = Trainer(config, collector, learner, eval_env)
+    copies = env.num_envs * (actors.source.config.actors if actors else 1)
+    learner = Learner(agent, copies, device, config.precision)
+    kind = Offline if agent.config.replays and agent.config.offline else Collector
+    collector: Any = kind(env, agent.policy, agent.config.rollout_steps, acting, device)
+    if actors:
+        collector = Fleet(actors, collector, learner, config.seed)
+    trainer = (FleetTrainer if actors else Trainer)(config, collector, learner, eval_env)
 
     chunk = learner.prepare(collector.chunk, observe=False)
     spec = MemorySpec(chunk, learner.batch_size, learner.n_step, config.steps, env.stacked, env.judge)
@@ -153,12 +170,12 @@ def make_trainer(
     _attach(learner, memory, spec, drawing, learning)
     if config.pretrain.updates:
         if not memory.cls.demonstrates:
-            learner = Learner(Cloning(agent), env.num_envs, device, config.precision)
+            learner = Learner(Cloning(agent), copies, device, config.precision)
             alone = registry.lookup("memory", "demonstrations").Config(capacity=1, share=1.0)
             spec = replace(spec, chunk=collector.chunk, demonstrations=shown)
             _attach(learner, registry.Choice("memory", "demonstrations", alone), spec, *cloning.spawn(2))
         trainer.pretraining = Pretraining(agent, learner, config.pretrain.updates)
 
     GlobalRandom.seed(config.seed)
-    collector.start(seeding.integers(2**30, 2**31, env.num_envs).tolist())
+    collector.start(seeding.integers(2**30, 2**31, copies).tolist())
     return trainer

@@ -11,7 +11,7 @@ from rlx.ops.distributions import (
     SquashedGaussian,
 )
 from rlx.ops.noise import Noise
-from rlx.ops.returns import backward_scan, gae, n_step_return
+from rlx.ops.returns import backward_scan, gae, n_step_return, vtrace
 
 __all__ = [
     "Bernoulli",
@@ -26,4 +26,5 @@ __all__ = [
     "backward_scan",
     "gae",
     "n_step_return",
+    "vtrace",
 ]

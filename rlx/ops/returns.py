@@ -31,6 +31,30 @@ def gae(
     return backward_scan(errors, gamma * lam * ~(terminated | truncated))
 
 
+def vtrace(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    ratio: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    gamma: Tensor | float,
+    rho_clip: Tensor | float,
+    trace_clip: Tensor | float,
+    lam: Tensor | float,
+) -> tuple[Tensor, Tensor]:
+    """Value targets (Espeholt et al. 2018, equation 1), and weighted advantages (their section 4.2).
+
+    Tensors are `[time, ...]`. `ratio` is each action's chance now, over its chance when it was taken.
+    """
+    rho, trace = ratio.clamp(max=rho_clip), lam * ratio.clamp(max=trace_clip)
+    discount = gamma * ~(terminated | truncated)
+    errors = reward + gamma * next_value * ~terminated - value
+    corrections = backward_scan(rho * errors, discount * trace)
+    later = torch.cat([corrections[1:], torch.zeros_like(corrections[:1])])
+    return value + corrections, rho * (errors + discount * later)
+
+
 def n_step_return(
     rewards: Tensor, steps: Tensor, terminated: Tensor, next_value: Tensor, gamma: Tensor
 ) -> Tensor:

@@ -1,4 +1,4 @@
-"""What every agent must do, as tests that pytest collects from a subclass.
+"""What every agent, and every source, must do, as tests that pytest collects from a subclass.
 
 class TestMine(AgentContract):
     overrides = ("agent=mine",)
@@ -6,11 +6,14 @@ class TestMine(AgentContract):
 
 import contextlib
 import functools
+import os
+import shutil
 import tempfile
 import unittest
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -61,6 +64,14 @@ def untimed_metrics(run: RunFolder) -> list[dict[str, float]]:
     return [
         {key: v for key, v in row.items() if not key.startswith("time/")} for row, _ in run.read_metrics()
     ]
+
+
+def resumed_from_halfway(whole: RunFolder, folder: Path) -> RunFolder:
+    """A copy of a finished run that has kept its checkpoints, cut to what a kill would leave and resumed."""
+    cut = RunFolder(shutil.copytree(whole.path, folder))
+    Checkpoints(cut.checkpoints).drop_after(whole.summary()["steps"] // 2)
+    cut.update_summary(status="running")
+    return launch.resume(str(cut.path), [])
 
 
 def onnx_returns(policy: Path, env: gym.Env, seeds: Sequence[int]) -> list[float]:
@@ -187,3 +198,32 @@ class AgentContract:
         assert "learns" in exempt or "loss/total" in results[0]
         for name, eager in results[0].items():
             np.testing.assert_allclose(results[1][name], eager, rtol=1e-3, atol=1e-4, err_msg=name)
+
+
+class SourceContract(AgentContract):
+    """For a source with actors, and an agent that collects in step with them."""
+
+    def test_one_actor_gives_the_local_run(self, tmp_path: Path) -> None:
+        remote = self.train(tmp_path / "remote", "steps=256", "source.actors=1", "source.asynchronous=false")
+        alone = [each for each in self.arguments("steps=256") if not each.startswith("source")]
+        local = launch.train(compose([*alone, f"run_dir={tmp_path / 'local'}"]))
+        assert same_weights(remote, local)
+        for ours, theirs in zip(untimed_metrics(remote), untimed_metrics(local), strict=True):
+            assert {key: value for key, value in ours.items() if not key.startswith("source/")} == theirs
+
+    def test_a_killed_run_resumes_bit_for_bit(self, tmp_path: Path) -> None:
+        whole = self.train(
+            tmp_path / "whole", "steps=640", "checkpoint.keep=100", "source.asynchronous=false"
+        )
+        cut = resumed_from_halfway(whole, tmp_path / "cut")
+        assert same_weights(cut, whole)
+        assert untimed_metrics(cut) == untimed_metrics(whole)
+
+    def test_a_dead_actor_is_replaced(self, tmp_path: Path) -> None:
+        with mock.patch.dict(os.environ, RLX_PROBE_SIGNAL="KILL:50"):
+            run = self.train(tmp_path / "run", "steps=256", "source.actors=1", "eval.every=null")
+        assert run.summary()["status"] == "finished"
+        assert untimed_metrics(run)[-1]["source/replaced_actors"] == 1
+
+    def test_compiled_agrees_with_eager(self) -> None:
+        raise unittest.SkipTest("a source compiles nothing")

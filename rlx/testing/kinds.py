@@ -7,7 +7,6 @@ A network or a memory is tested by `AgentContract`, with an agent that uses it.
 """
 
 import copy
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,8 +20,7 @@ from rlx.core.env import Env
 from rlx.core.state import capture
 from rlx.engine.checkpoints import Checkpoints
 from rlx.io.own_code import use_working_directory
-from rlx.io.run_folder import RunFolder
-from rlx.testing.contract import MATCH, same_weights, untimed_metrics
+from rlx.testing.contract import MATCH, resumed_from_halfway, same_weights, untimed_metrics
 
 
 class _InARun:
@@ -41,11 +39,7 @@ class _InARun:
 
     def test_a_run_with_it_resumes_bit_for_bit(self, tmp_path: Path) -> None:
         whole = launch.train(compose(self.arguments(f"run_dir={tmp_path / 'whole'}")))
-        # What a kill halfway would have left.
-        cut = RunFolder(shutil.copytree(whole.path, tmp_path / "cut"))
-        Checkpoints(cut.checkpoints).drop_after(whole.summary()["steps"] // 2)
-        cut.update_summary(status="running")
-        launch.resume(str(cut.path), [])
+        cut = resumed_from_halfway(whole, tmp_path / "cut")
         assert same_weights(cut, whole)
         assert untimed_metrics(cut) == untimed_metrics(whole)
         ours, theirs = (Checkpoints(run.checkpoints).find("last").state() for run in (cut, whole))

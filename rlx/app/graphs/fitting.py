@@ -46,6 +46,8 @@ class Fitting(Training):
                 "only its logs. "
                 "Leave episodes, eval.select, dataset and pretrain alone."
             )
+        if plan.actors:
+            raise InputError("A fit takes no env steps, so it needs no actors. Use source=local.")
         torch.manual_seed(run.seed)
         self.agent = plan.agent.cls(plan.agent.config, self.env.process, plan.as_dict()["network"]).eval()
         if not run.init_from:

@@ -18,6 +18,7 @@ _TESTS = {
     "env": ("kinds", "EnvContract", ()),
     "network": ("contract", "AgentContract", ("agent=ppo",)),
     "memory": ("contract", "AgentContract", ("agent=dqn",)),
+    "source": ("contract", "SourceContract", ("agent=ppo",)),
     "callback": ("kinds", "CallbackContract", ()),
 }
 _TEST = """from rlx.testing import {module}

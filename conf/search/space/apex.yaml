@@ -1,0 +1,5 @@
+agent.lr: tag(log, interval(1e-5, 1e-2))
+agent.gamma: interval(0.9, 0.999)
+agent.target_every: tag(log, int(interval(100, 20000)))
+agent.epsilon: interval(0.1, 0.8)
+agent.replay_ratio: tag(log, interval(1, 32))
