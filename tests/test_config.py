@@ -7,6 +7,7 @@ from helpers import write
 
 from rlx.app import config_files, peek
 from rlx.app.compose import compose
+from rlx.app.overrides import for_fit, parse
 from rlx.app.plan import check
 from rlx.core import InputError, registry
 
@@ -50,6 +51,29 @@ def test_values_as_people_type_them():
 
 
 @pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("~/données/a=1 (copy).csv", ["~/données/a=1 (copy).csv"]),
+        ("my logs/a, b.csv", ["my logs/a, b.csv"]),
+        ("[öffnung, 2, it's]", [["öffnung", 2, "it's"]]),
+        ("é/1,é/2,3", ["é/1", "é/2", 3]),
+        ("[1,2],[3]", [[1, 2], [3]]),
+        ("range(2)", [0, 1]),
+        ("'a,b'", ["a,b"]),
+        (r"a\,b", ["a,b"]),
+        ("x" * 300, ["x" * 300]),
+    ],
+    ids=range(9),
+)
+def test_any_key_takes_a_path_or_a_name_without_inner_quotes(typed, values):
+    write("my logs/a, b.csv", "")
+    [parsed] = parse([f"env.kwargs.file={typed}"], sweeping=True)
+    lines = parsed.sweep_string_iterator() if parsed.is_sweep_override() else [typed]
+    assert [parse([f"env.kwargs.file={line}"])[0].value() for line in lines] == values
+    assert for_fit("g.yaml", ["a.csv", f"name={typed}"])[-1] == f"name={typed}"
+
+
+@pytest.mark.parametrize(
     ("override", "message"),
     [
         ("agent.lrr=1", "no setting 'agent.lrr'. Did you mean 'agent.lr'"),
@@ -79,6 +103,9 @@ def test_values_as_people_type_them():
         ("name=${nope}", "nope"),
         ("seed", "key=value"),
         ("agent.lr=(", "cannot be read"),
+        ("env.kwargs.shape=(3,4)", "cannot be read"),
+        ("env.kwargs.file=é,ü", "has several values"),
+        ("env.kwargs={größe:1}", "only in an experiment file"),
     ],
 )
 def test_a_mistake_is_named(override, message):
@@ -122,19 +149,29 @@ def test_every_built_in_file_is_valid(group):
 EXPERIMENT = "# @package _global_\ndefaults:\n  - override /agent: dqn\nsteps: 5e3\nagent:\n  lr: 1e-2\n"
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("mine.yaml", EXPERIMENT),
-        ("mine.yml", EXPERIMENT),
-        ("mine.yaml", "\ufeff" + EXPERIMENT.replace("\n", "\r\n")),
-        ("mine.yaml", EXPERIMENT.partition("\n")[2]),
-    ],
-)
-def test_an_experiment_file_as_editors_save_it(name, text):
-    write(f"conf/experiment/{name}", text)
-    found = config("experiment=mine")
-    assert (found["agent"]["_target_"], found["agent"]["lr"], found["steps"]) == ("dqn", 0.01, 5000)
+SAVED_AS = {
+    "as it is": (".yaml", lambda text: text),
+    "another suffix": (".YML", lambda text: text),
+    "by Notepad": (".yaml", lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip()),
+    "below comments": (".yml", lambda text: f"---\n# Café\n# @author A B\n{text}"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_files_as_editors_save_them(form):
+    suffix, saved = SAVED_AS[form]
+    write(
+        f"conf/agent/mine{suffix}", saved("# @package _global_\ndefaults: [dqn, _self_]\nagent: {tau: 0.5}\n")
+    )
+    write(f"conf/experiment/é{suffix}", saved(EXPERIMENT.replace("dqn", "mine").partition("\n")[2]))
+    write(f"conf/config{suffix}", saved("seed: 7\n"))
+    found = config("experiment=é")
+    assert (found["agent"]["tau"], found["agent"]["lr"], found["steps"], found["seed"]) == (
+        0.5,
+        0.01,
+        5000,
+        7,
+    )
 
 
 def test_an_experiment_file_anywhere():
@@ -142,23 +179,13 @@ def test_an_experiment_file_anywhere():
     assert config("experiment=my files/Mine, é.YAML")["steps"] == 5000
 
 
-BOMB = "a0: &a0 [1, 1, 1, 1]\n" + "".join(
-    f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12)
-)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("agent:\n\tlr: 1\n", "line 2: .*spaces, not tabs"),
-        ("seed: 1\nseed: 2\n", "line 2: found duplicate key seed"),
-        ("- 1\n", "key: value"),
-        (BOMB, "more than 50,000 values"),
-    ],
-)
-def test_a_broken_file_is_named(text, message):
-    write("conf/experiment/mine.yaml", text)
-    with pytest.raises(InputError, match=f"mine.yaml.*{message}"):
+def test_an_experiment_that_is_absent_or_there_twice_is_named():
+    with pytest.raises(InputError, match=r"There is no file some/where\.yaml"):
+        config("experiment=some/where.yaml")
+    write("conf/experiment/mine.yaml", "seed: 1")
+    assert config("experiment=mine.yaml")["seed"] == 1
+    write("conf/experiment/mine.yml", "seed: 2")
+    with pytest.raises(InputError, match=r"mine\.yaml and mine\.yml"):
         config("experiment=mine")
 
 
@@ -172,6 +199,8 @@ def test_own_folders_come_before_the_built_in_one():
 
 
 def test_an_own_config_yaml_adds_to_the_built_in_one():
+    write("conf/config.yaml", "# steps: 777\n")
+    assert config()["agent"]["gamma"] == 0.98
     write("conf/config.yaml", "steps: 777\n")
     assert (config()["steps"], config()["agent"]["gamma"]) == (777, 0.98)
     assert config("experiment=sac_pendulum")["steps"] == 20_000

@@ -1,6 +1,7 @@
 """The graph file, the user's functions, and the commands that show and start a graph."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -73,9 +74,6 @@ def test_a_graph_file_is_read_in_full(text):
     assert stored == graph and list(stored.nodes) == list(graph.nodes)
 
 
-BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -91,7 +89,6 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("physics.mass", "../physics.mass", "beside the graph file"),
         ("    valve: [", "    outflow: [", "line 5: 'outflow' is given twice"),
         ("5min", "soon", "data.period must be a length of time"),
-        ("metadata:", BOMB + "metadata:", "expands to more than"),
     ],
 )
 def test_a_wrong_graph_file_is_explained(old, new, message):
@@ -127,6 +124,50 @@ def test_any_entry_may_be_wrong_without_a_traceback(where, value):
         assert str(error).startswith("graph.yaml")
     else:
         assert from_json(json.loads(json.dumps(to_json(graph), allow_nan=False))) == graph
+
+
+NAMES = st.text("ab é=<>'\"/.:,#-1", min_size=1, max_size=4) | st.sampled_from(
+    ["on", "null", "~", "1e3", "010"]
+)
+
+
+@settings(max_examples=30)
+@given(st.lists(NAMES, min_size=2, max_size=6, unique=True), st.data())
+def test_any_graph_is_read_as_it_was_written(names, data):
+    """Each node takes some of those before it, and the file lists them in any order and style."""
+    inputs = {
+        name: data.draw(st.lists(st.sampled_from(names[:at]), min_size=1, unique=True))
+        for at, name in enumerate(names)
+        if at == 1 or (at and data.draw(st.booleans()))
+    }
+    inputs[f"next_{names[0]}"] = [names[-1]]
+    tops = {name: data.draw(st.lists(st.floats(0, 1e30), min_size=1, max_size=2)) for name in names}
+    columns = [
+        {name: {"dim": name, "type": "continuous", "max": top}} for name in names for top in tops[name]
+    ]
+    content = {"graph": dict(data.draw(st.permutations(list(inputs.items())))), "columns": columns}
+    style = {"default_flow_style": st.booleans(), "line_break": st.sampled_from(["\n", "\r\n"])}
+    style = data.draw(st.fixed_dictionaries(style))
+    graph = graph_of(yaml.safe_dump({"metadata": content}, sort_keys=False, allow_unicode=True, **style))
+
+    order = list(graph.nodes)
+    assert {name: list(node.inputs) for name, node in graph.nodes.items() if node.inputs} == inputs
+    assert all(order.index(each) < order.index(name) for name in inputs for each in inputs[name])
+    assert {name: [column.high for column in graph.columns(name)] for name in names} == tops
+    assert graph.states == names[:1]
+    assert set(graph.externals) == set(names[1:]) - inputs.keys()
+    labels = re.findall(r'"(.*?)"', mermaid(graph))
+    shown = [re.sub(r"#(\d+);", lambda code: chr(int(code[1])), each.split("<br>")[0]) for each in labels]
+    assert shown == [f"{name} [{graph.nodes[name].width}]" for name in order]
+
+
+@settings(max_examples=40)
+@given(st.integers(0, len(TANK)), st.integers(0, 30), st.text(" \t\n:-,[]{}&*!|>'#%?\xa0\0", max_size=2))
+def test_any_slip_of_the_editor_is_named_with_its_file(where, cut, typed):
+    try:
+        graph_of(TANK[:where] + typed + TANK[where + cut :])
+    except InputError as error:
+        assert str(error).startswith("graph.yaml")
 
 
 def test_describe_draws_a_graph_and_names_stay_text(capsys):

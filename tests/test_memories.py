@@ -111,6 +111,36 @@ def test_priorities_set_the_chances_and_the_weights():
     )
 
 
+@given(st.integers(1, 3), st.integers(2, 6), st.lists(st.sampled_from("aape"), max_size=12))
+def test_priorities_against_a_plain_dict(envs, rows, moves):
+    """The moves add a step, set priorities, or go on from a checkpoint."""
+    past, config = history(13, envs), PrioritizedConfig(capacity=rows * envs, alpha=1.0, beta=1.0, floor=0.5)
+    spec = MemorySpec(part(past, 0, 1), 500, 1, None)
+    memory, model, highest, step = Prioritized(config, spec, np.random.default_rng(0)), {}, 1.0, 0
+    for turn, move in enumerate(["a", *moves]):
+        if move == "a":
+            memory.add(part(past, step, step := step + 1))
+            model = dict(
+                [*model.items(), *((each, highest) for each in past["obs"][step - 1])][-rows * envs :]
+            )
+        elif move == "p":
+            drawn = next(memory.batches(1))["obs"]
+            memory.prioritize(-1.0 * ((drawn + turn) % 4))
+            model |= {each: (each + turn) % 4 + 0.5 for each in drawn}
+            highest = max(highest, *model.values())
+        else:
+            state, memory = (
+                copy.deepcopy(capture(memory)),
+                Prioritized(config, spec, np.random.default_rng(1)),
+            )
+            memory.load_state_dict(state)
+        batch, priorities = next(memory.batches(1)), np.array(list(model.values()))
+        counts = [(batch["obs"] == each).sum() for each in model]
+        np.testing.assert_allclose(counts, 500 * priorities / priorities.sum(), atol=2)
+        expected = [priorities.min() / model[each] for each in batch["obs"]]
+        np.testing.assert_allclose(batch["weight"], expected, rtol=1e-5)
+
+
 def films(steps, envs, depth, seed, honest=True):
     """Stacks of frames, padded with the first at an episode's start. Dishonest ones share no frames."""
     past, rng = history(steps, envs, seed), np.random.default_rng(seed)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from rlx.core import InputError, Layout
 from rlx.nn import Flatten, Stochastic
+from rlx.nn.actions import LeafOutput
 from rlx.nn.inputs import Inputs, image_layouts
 from rlx.ops import Noise
 
@@ -18,9 +19,12 @@ shapes = st.lists(st.integers(1, 3), max_size=2).map(tuple)
 leaves = st.one_of(
     st.builds(Discrete, st.integers(1, 5), start=st.integers(-3, 3)),
     st.builds(MultiDiscrete, st.lists(st.integers(1, 4), min_size=1, max_size=3)),
-    st.builds(MultiBinary, st.integers(1, 3)),
     st.builds(
-        lambda shape, dtype: Box(1, 7, shape, dtype), shapes, st.sampled_from(["f4", "f8", "i4", "u1"])
+        lambda start: MultiDiscrete([[2, 3], [4, 1]], start=np.full((2, 2), start)), st.integers(-3, 3)
+    ),
+    st.builds(MultiBinary, st.integers(1, 3) | st.just([2, 2])),
+    st.builds(
+        lambda shape, dtype: Box(1, 7, shape, dtype), shapes, st.sampled_from(["f4", "f8", "i4", "i8", "u1"])
     ),
     st.builds(lambda shape, high: Box(0.1, high, shape, np.float64), shapes, st.sampled_from([0.3, np.inf])),
 )
@@ -66,6 +70,18 @@ def test_every_action_lies_in_the_space(space):
         for action in (drawn["action"], head.greedy(scores)):
             arrays = {name: values.numpy() for name, values in head.to_env(action).items()}
             assert all(map(space.contains, layout.unstack(arrays)))
+
+
+@given(spaces)
+def test_an_envs_action_goes_to_the_agents_form_and_back(space):
+    space.seed(0)
+    layout = Layout(space, "action")
+    arrays = layout.stack([space.sample() for _ in range(3)])
+    for leaf in layout:
+        output = LeafOutput(leaf)
+        back = output(output.inverse(torch.tensor(arrays[leaf.name]))).numpy()
+        assert (back.dtype, back.shape) == (leaf.dtype, (3, *leaf.shape))
+        np.testing.assert_allclose(back, arrays[leaf.name], rtol=1e-6)
 
 
 def test_leaves_are_named_by_their_path():

@@ -3,8 +3,9 @@
 Between layers a value is a vector `[width]`, tokens `[count, width]` or an image `[channels, height, width]`.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -36,6 +37,10 @@ _RANKS = {"conv": (2, 3), "pool": (2, 3), "attention": (2,), "gru": (1,), "lstm"
 class LayersConfig(DenseConfig):
     streams: dict[str, tuple[Layer, ...]]
     layers: tuple[Layer, ...]
+
+    def sized_layers(self) -> Iterable[tuple[int, int]]:
+        layers = itertools.chain(*self.streams.values(), self.layers)
+        return [*(size for layer in layers for size in layer.sized_layers()), *super().sized_layers()]
 
 
 class _Misfit(Exception):

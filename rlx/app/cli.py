@@ -243,28 +243,12 @@ def evaluate(
 ) -> None:
     """Score a run's policy, in its own env or with env overrides. Or test a fit or a controller on logs."""
     from rlx.app import playing
-    from rlx.app.graphs import tables
-    from rlx.app.stored import score_line
 
     _use_working_directory()
     result = playing.evaluate(
         run, overrides or [], checkpoint, episodes, stochastic, video, trust, data or [], output
     )
-    if as_json:
-        return print(json.dumps(result))
-    if "fit" in result:
-        return print(f"{tables.fit_text(result['fit'])}\nReport: {result['report']}")
-    if "actions" in result:
-        print(tables.as_text(tables.actions_table(result["actions"])))
-        return print(f"Report: {result['report']}\nActions: {result['csv']}")
-    print(score_line(result | {"forecast": None}))
-    for name, mean in result["eval_means"].items():
-        if name != "return":
-            print(f"Mean {name}: {mean:,.4g}")
-    if "forecast" in result:
-        print(score_line(result))
-    if video:
-        print(f"Video: {result['video']}")
+    print(json.dumps(result) if as_json else playing.as_text(result))
 
 
 @app.command()
@@ -345,10 +329,15 @@ def describe(
     config_name: ConfigName = "config",
 ) -> None:
     """Build a run without training it, and show its components, shapes and sizes. Or show a GRAPH.yaml."""
-    if overrides and "=" not in overrides[0] and overrides[0].lower().endswith((".yaml", ".yml")):
+    first = overrides[0] if overrides else ""
+    if (
+        overrides
+        and first.lower().endswith((".yaml", ".yml"))
+        and ("=" not in first or Path(first).is_file())
+    ):
         from rlx.app.describe import graph
 
-        graph.describe(Path(overrides[0]), overrides[1:], mermaid)
+        graph.describe(Path(first), overrides[1:], mermaid)
         return
     from rlx.app import compose, plan, stored
     from rlx.core.errors import InputError
@@ -408,6 +397,12 @@ def main() -> None:
         from rlx.core.errors import InputError, RunError, describe
         from rlx.io.redaction import redact
 
+        # torch has no class of its own for this on the CPU.
+        if isinstance(error, MemoryError) or (type(error) is RuntimeError and "CPUAllocator" in str(error)):
+            error = InputError(
+                "There is not enough memory. Lower the network's widths, env.num_envs, "
+                "agent.rollout_steps, agent.batch_size or memory.capacity."
+            )
         if not isinstance(error, InputError | RunError | OSError):
             raise
         print(f"Error: {redact(describe(error))}", file=sys.stderr)

@@ -1,5 +1,8 @@
 """Where Hydra finds the user's own config files, and how it reads them."""
 
+import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,11 +22,21 @@ from rlx.io.own_code import is_rlx_checkout
 BUILT_IN = Path(rlx.conf.__file__).parent
 GIVEN_FILE = "given_file"
 _SUFFIXES = (".yaml", ".yml")
+# Hydra's own reading misses it below a comment or `---`, and stumbles over one such as `# @author A B`.
+_PACKAGE = re.compile(r"^ *#[ \t]*@package[ \t\xa0]+([^\s#]+)", re.MULTILINE)
+
+
+def is_yaml(name: str | Path) -> bool:
+    return str(name).lower().endswith(_SUFFIXES)
 
 
 def read(path: Path) -> tuple[str, Any]:
     """A config file's text and content."""
-    return read_yaml(path, OmegaConf.create)
+    # A config.yaml is read unasked, and only adds to ours.
+    text, content = read_yaml(path, OmegaConf.create, may_be_empty=path.stem == "config")
+    if "defaults" in content and not OmegaConf.is_list(content.defaults):
+        raise InputError(f"{path}: `defaults` must be a list, with lines such as `- override /agent: sac`.")
+    return text, content
 
 
 def _as_overrides(defaults: Any) -> list[Any]:
@@ -44,17 +57,20 @@ class OwnSource(ConfigSource):
     def scheme() -> str:
         return "own"
 
-    def _file(self, config_path: str) -> Path | None:
+    def _files(self, config_path: str) -> Sequence[Path]:
         name = config_path.removesuffix(".yaml").removesuffix(".yml")
-        stem = {"config": None, "own_config": "config"}.get(name, name)
-        files = (Path(self.path, f"{stem}{suffix}") for suffix in _SUFFIXES if stem)
-        return next((file for file in files if file.is_file()), None)
+        if name == "config":
+            return []
+        wanted = Path(self.path, "config" if name == "own_config" else name)
+        named = (file for file in wanted.parent.glob("*") if file.stem == wanted.name)
+        return sorted(file for file in named if is_yaml(file) and file.is_file())
 
     def load_config(self, config_path: str) -> ConfigResult:
-        file = self._file(config_path)
-        assert file is not None
+        file, *others = self._files(config_path)
+        if others:
+            raise InputError(f"{file} and {others[0].name} beside it have one name. Keep one.")
         text, content = read(file)
-        header = self._get_header_dict(text)
+        header = {"package": next(iter(_PACKAGE.findall(text)), None)}
         if config_path.startswith("own_config") and "defaults" in content:
             content.defaults = _as_overrides(content.defaults)
         if config_path.startswith("experiment/") and header["package"] is None:
@@ -68,12 +84,12 @@ class OwnSource(ConfigSource):
         return Path(self.path, config_path).is_dir()
 
     def is_config(self, config_path: str) -> bool:
-        return self._file(config_path) is not None
+        return bool(self._files(config_path))
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         entries = sorted(Path(self.path, config_path).iterdir())
         groups = [entry.name for entry in entries if entry.is_dir() and entry.name != "__pycache__"]
-        configs = [entry.stem for entry in entries if entry.suffix in _SUFFIXES]
+        configs = [entry.stem for entry in entries if is_yaml(entry)]
         return {ObjectType.GROUP: groups, ObjectType.CONFIG: configs, None: groups + configs}[results_filter]
 
 
@@ -84,8 +100,8 @@ class GivenFile(OwnSource):
     def scheme() -> str:
         return "given"
 
-    def _file(self, config_path: str) -> Path | None:
-        return Path(self.path) if config_path.removesuffix(".yaml") == f"experiment/{GIVEN_FILE}" else None
+    def _files(self, config_path: str) -> Sequence[Path]:
+        return [Path(self.path)] if config_path.removesuffix(".yaml") == f"experiment/{GIVEN_FILE}" else []
 
     def available(self) -> bool:
         return True
@@ -133,10 +149,10 @@ def _searched() -> list[Path]:
 
 
 def is_group(key: str) -> bool:
-    return not key.startswith("hydra") and any((folder / key).is_dir() for folder in _searched())
+    return not key.startswith("hydra") and any(os.path.isdir(folder / key) for folder in _searched())  # noqa: PTH112
 
 
 def options(group: str) -> dict[str, Path]:
     """A group's config files by name."""
     files = (file for folder in reversed(_searched()) for file in sorted((folder / group).glob("*")))
-    return {file.stem: file for file in files if file.suffix in _SUFFIXES}
+    return {file.stem: file for file in files if is_yaml(file)}

@@ -9,7 +9,8 @@ from typing import Any
 
 from rlx.app.display import Display, log
 from rlx.app.graphs import commands as graphs
-from rlx.app.stored import is_fit, open_to_play
+from rlx.app.graphs import tables
+from rlx.app.stored import is_fit, open_to_play, score_line
 from rlx.core.errors import InputError, require
 from rlx.io.run_folder import RunFolder
 
@@ -72,6 +73,20 @@ def evaluate(
         scores = loaded.score(stochastic)
         result = policies.report(loaded, scores) | policies.assess(loaded, None)
     return {"run": str(stored.folder.path)} | result | {"returns": scores.returns} | filmed
+
+
+def as_text(result: dict[str, Any]) -> str:
+    """What `rlx eval` prints of the result of `evaluate`."""
+    if "fit" in result:
+        return f"{tables.fit_text(result['fit'])}\nReport: {result['report']}"
+    if "actions" in result:
+        table = tables.as_text(tables.actions_table(result["actions"]))
+        return f"{table}\nReport: {result['report']}\nActions: {result['csv']}"
+    lines = [score_line(result | {"forecast": None})]
+    lines += [f"Mean {name}: {mean:,.4g}" for name, mean in result["eval_means"].items() if name != "return"]
+    lines += [score_line(result)] if "forecast" in result else []
+    lines += [f"Video: {result['video']}"] if "video" in result else []
+    return "\n".join(lines)
 
 
 def record(

@@ -1,10 +1,13 @@
 """The settings of the layers that network plugins share."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from rlx.core.settings import NonNegative, Range, Settings, settings
 
+_MOST_WEIGHTS = 10**9
 Width = Annotated[int, Range(ge=1, le=16_384)]
 Activation = Literal[
     "linear",
@@ -34,12 +37,29 @@ class DenseConfig(Settings):
     init: Init
     layer_norm: bool
 
+    def __post_init__(self) -> None:
+        # From the settings alone: building such a network would take minutes, and then all the memory.
+        pairs = itertools.pairwise(self.sized_layers())
+        if (weights := sum(before * width * reach for (before, _), (width, reach) in pairs)) > _MOST_WEIGHTS:
+            raise ValueError(
+                f"its layers have {weights:,} weights or more, and the limit is {_MOST_WEIGHTS:,}. "
+                "Use fewer or narrower layers"
+            )
+
+    def sized_layers(self) -> Iterable[tuple[int, int]]:
+        """Each layer's width, and how many weights it has for each pair of an input and an output."""
+        return [(width, 1) for width in self.hidden]
+
 
 @settings
 class ConvConfig(DenseConfig):
     convs: Literal["auto"] | tuple[tuple[Width, Width, Width], ...]
     """Each layer's channels, kernel and stride."""
     image_width: Width
+
+    def sized_layers(self) -> Iterable[tuple[int, int]]:
+        convs = () if self.convs == "auto" else self.convs
+        return [(1, 1), *((channels, kernel**2) for channels, kernel, _ in convs), *super().sized_layers()]
 
 
 # For each type of layer, the keys that it needs and those that it may have.
@@ -89,3 +109,8 @@ class Layer(Settings):
             raise ValueError(f"a {self.type} layer has no {extra[0]}. It takes {takes}")
         if self.mode not in (modes := _MODES.get(self.type, (None,))):
             raise ValueError(f"a {self.type} layer's mode is {' or '.join(map(str, modes[1:]))}")
+
+    def sized_layers(self) -> Iterable[tuple[int, int]]:
+        """As `DenseConfig.sized_layers`, for this layer and those inside it."""
+        own = [(self.size, self.kernel or 1)] if self.size else []
+        return [*own, *(size for layer in self.layers for size in layer.sized_layers())]

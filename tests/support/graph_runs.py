@@ -1,10 +1,16 @@
 """A small tank, whose rules are known, with its graph file, logs, fit and controller."""
 
+import contextlib
+import functools
+import shutil
+from pathlib import Path
+
 import numpy as np
 from helpers import write
 
 from rlx.app import launch, overrides
 from rlx.app.compose import compose
+from rlx.graph import Simulator
 
 GRAPH = """
 metadata:
@@ -27,6 +33,7 @@ metadata:
 PHYSICS = "def balance(data):\n    return data['level'] - data['outflow'] + 0.1 + 0.2 * data['rain']\n"
 REWARD = "def get_reward(data):\n    return -(data['next_level'] - 2) ** 2\n"
 QUICK = "compile=false", "tracking.enabled=false", "log_level=error"
+CONSTANT = "agent.schedules={lr:null,rollout_coef:null}"
 SMALL_FIT = (
     "steps=20",
     "eval.every=10",
@@ -92,3 +99,22 @@ def tiny_fit(*more):
 def tiny_controller(*more):
     """Train in ./fit, into ./controller."""
     return launch.train(compose(controller_settings("run_dir=controller", *more)))
+
+
+@functools.cache
+def _fitted_under(base):
+    (folder := base / "fitted tank").mkdir()
+    with contextlib.chdir(folder):
+        tiny_fit(CONSTANT, "agent.lr=3e-2", "steps=40")
+    return folder
+
+
+def copy_of_a_fit(base):
+    """Copy the tank's files and ./fit to the working directory. They are made once, under `base`."""
+    shutil.copytree(_fitted_under(base), ".", dirs_exist_ok=True)
+    return Simulator.load("fit")
+
+
+def remove_the_users_files():
+    for name in ("graph.yaml", "logs.npz", "physics.py", "reward.py"):
+        Path(name).unlink()

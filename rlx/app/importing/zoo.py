@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from rlx.core.errors import InputError
+from rlx.core.yaml_files import read_yaml
 
 _STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")
 
@@ -26,13 +27,7 @@ _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _Loader.tagged)
 
 
 def read(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.load(path.read_bytes(), _Loader)
-    except (OSError, yaml.YAMLError, ValueError, TypeError, IndexError) as error:
-        raise InputError(f"{path} cannot be read: {' '.join(str(error).split())}") from error
-    if not isinstance(content, dict):
-        raise InputError(f"{path} is not one of the Zoo's files: it must hold `key: value` lines.")
-    return content
+    return read_yaml(path, lambda text: yaml.load(text, _Loader))[1]
 
 
 def _value(node: ast.expr) -> Any:
