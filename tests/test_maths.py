@@ -21,6 +21,7 @@ from rlx.ops import (
     backward_scan,
     gae,
     n_step_return,
+    vtrace,
 )
 from rlx.ops.optim import adam_step, clip_by_norm
 
@@ -50,6 +51,27 @@ def test_the_scan_solves_the_recursion(pairs):
     for term, decay in reversed(pairs):
         expected.insert(0, term + decay * expected[0])
     close(backward_scan(*T(pairs, dtype=torch.float64).T), expected[:-1], atol=1e-9)
+
+
+def test_vtrace_by_hand():
+    # Equation 1 of Espeholt et al., with gamma .5, rho = [.5, 2, 1.5, .25] and c = [.5, 1, 1, .25].
+    # rho (r + gamma V' - V) is .5, 4, .75 and 1.
+    never = torch.zeros(4, dtype=torch.bool)
+    steps = T([1.0, 2, 3, 4]), T([1.0, 2, 4, 3]), T([2.0, 4, 3, 6]), T([0.5, 3, 1.5, 0.25])
+    targets, advantages = vtrace(*steps, never, never, 0.5, 2.0, 1.0, 1.0)
+    first = 1 + 0.5 + 0.5 * 0.5 * 4 + 0.25 * 0.5 * 0.75 + 0.125 * 0.5 * 1
+    assert targets.tolist() == [first, 2 + 4 + 0.5 * 0.75 + 0.25 * 1, 4 + 0.75 + 0.5 * 1, 3 + 1]
+    assert targets.tolist() == [2.65625, 6.625, 5.25, 4]
+    # rho (r + gamma v' - V), with the next step's target for v'.
+    assert advantages.tolist() == [0.5 * (1 + 3.3125 - 1), 2 * (2 + 2.625 - 2), 1.5 * (3 + 2 - 4), 0.25 * 4]
+
+
+def test_vtrace_stops_at_episode_ends_and_on_policy_is_gae():
+    ends = T([False, False, True, False]), T([False, True, False, False])
+    value = T([1.0, 2, 4, 3])
+    found = vtrace(T([1.0, 2, 3, 1e30]), value, T([2.0, 10, 7, 5]), torch.ones(4), *ends, 0.9, 1.0, 1.0, 0.5)
+    close((found[0] - value)[:3], [1.8 + 0.45 * 9, 9, -1], rtol=1e-6)
+    close(found[1][:3], [1.8 + 0.9 * 9, 9, -1], rtol=1e-6)
 
 
 def test_n_step_return_by_hand():

@@ -105,7 +105,7 @@ class Actor:
             env, agent.policy, agent.config.rollout_steps, orders.rng, device
         )
         self._ended = collector.episodes.tally = _Listed()
-        compiled = accelerate([collector.step], orders.compiled and "auto", lambda text: None)
+        compiled = orders.compiled and accelerate([collector.step], "auto", lambda text: None)
         GlobalRandom.seed(orders.shared_seed)
         if orders.shared_seed != torch.initial_seed():
             torch.manual_seed(orders.shared_seed)

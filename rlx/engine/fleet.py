@@ -224,7 +224,7 @@ class Fleet:
             self._receive(True, stopping)
 
     def _join(self, taken: list[Arrival]) -> Arrays:
-        """Put each chunk under its actor's chunk before, where that can be, and cut the episodes elsewhere."""
+        """Put each chunk after its actor's chunk before, where that can be. Elsewhere, cut the episodes."""
         width, cut = self.env.num_envs, []
         followed = [self._blocks.pop(number, None) for number, _ in taken]
         free = iter(sorted(set(range(self.count)).difference(followed)))
