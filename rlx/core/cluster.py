@@ -1,7 +1,7 @@
 """Starting a local Ray that contacts nothing, or joining a cluster, with the user's own code on its workers.
 
 with cluster.connected(config.address, user="source=ray", setting="source.address"):
-    import ray  # Only in here: Ray reads some of its settings when it is imported.
+    import ray  # Only in here, since a call before or after would find no Ray.
 
     actors = [ray.remote(Actor).options(num_cpus=1).remote(...) for _ in range(8)]
 """
@@ -23,6 +23,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
 import rlx
 from rlx.core import own_files, registry
 from rlx.core.errors import InputError, RunError, require
@@ -33,7 +35,7 @@ MANY_CPUS = 4096
 """What a local Ray declares by default, so that actors share the cores and none waits for one."""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CONNECT_SECONDS = 5
-_WORKER_SETTINGS = "RLX_WORKER"
+_WORKER_SETTINGS, _SENT = "RLX_WORKER", "RLX_WORKER_FILES"
 
 _connection = contextlib.ExitStack()
 _users = 0
@@ -139,6 +141,7 @@ def prepare_worker() -> None:
         raise RunError(
             f"{socket.gethostname()} has rlx {rlx.__version__}. Install {settings['version']} on every node."
         )
+    os.environ[_SENT] = str(Path.cwd())
     sys.path += [root for root in map(os.path.abspath, settings["roots"]) if root not in sys.path]
     for folder in settings["plugins"]:
         registry.add_folder(Path(folder).absolute())
@@ -148,12 +151,18 @@ def prepare_worker() -> None:
         os.chdir(settings["cwd"])
 
 
+def sent_folder() -> Path:
+    """In a worker: where the files are that it was sent."""
+    return Path(os.environ.get(_SENT, ".")).absolute()
+
+
+def temporary_folder() -> Path:
+    """In a worker: where to keep temporary files. A local Ray's is removed with it."""
+    return Path(os.environ.get("RLX_RAY_FOLDER") or tempfile.gettempdir())
+
+
 def _init(
-    stack: contextlib.ExitStack,
-    address: str,
-    runtime_env: dict[str, Any],
-    sent: dict[str, bytes],
-    loopback: bool,
+    stack: contextlib.ExitStack, address: str, runtime_env: dict[str, Any], sent: dict[str, bytes]
 ) -> None:
     quiet = {"RAY_SCHEDULER_EVENTS": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     # One attempt, where Ray would go on for minutes.
@@ -167,11 +176,14 @@ def _init(
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(content)
         import ray
-        from ray._private import ray_constants
+        from ray._private import auto_init_hook, ray_constants
         from ray._raylet import AuthenticationTokenLoader
 
-        # Ray keeps the first settings and token that it read, and this process may have used it before.
-        fixed = {"ENABLE_RAY_CLUSTER": not loopback, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+        # For good: a stray call after the block would start a Ray with Ray's own defaults.
+        auto_init_hook.enable_auto_connect = False
+        # Ray reads these when it is imported, which may have been before. The first keeps it from looking for
+        # this machine's public address. Under `uv run`, the second would upload the whole working directory.
+        fixed = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
         for name, value in fixed.items():
             stack.callback(setattr, ray_constants, name, getattr(ray_constants, name))
             setattr(ray_constants, name, value)
@@ -210,7 +222,7 @@ def _start(stack: contextlib.ExitStack, setting: str, cpus: int, gpus: int | Non
         raise RunError(f"A local Ray could not be started: {answer['error']}")
     roots, plugins = (list(map(str, folders)) for folders in (own_files.roots(), own_files.plugin_folders()))
     runtime_env = _runtime_env(roots, plugins, [], HOME=str(Path.home()))
-    _init(stack, answer["address"], runtime_env, {}, loopback=True)
+    _init(stack, answer["address"], runtime_env, {})
 
 
 def _join(
@@ -220,22 +232,26 @@ def _join(
     modules: Iterable[str],
     files: Iterable[str | Path],
 ) -> None:
-    host = None
     if address != "auto":
-        host, port = _split(address, setting)
         try:
-            socket.create_connection((host, port), _CONNECT_SECONDS).close()
+            socket.create_connection(_split(address, setting), _CONNECT_SECONDS).close()
         except (OSError, UnicodeError) as error:
             raise InputError(
                 f"No Ray cluster answers at {setting}={address}: {error}. Start one there, or leave "
                 f"{setting} out to use this machine alone."
             ) from None
+    # Ray would wait a minute for one to appear.
+    if not any(process.info["name"] == "raylet" for process in psutil.process_iter(["name"])):
+        raise InputError(
+            f"{setting}={address}, but this machine is no node of a Ray cluster. Run rlx on one that is, or "
+            "first join with `ray start --address=HOST:PORT --num-cpus=0 --num-gpus=0`."
+        )
     here = Path.cwd()
     paths = (Path(os.path.normpath(here / file)) for file in files)
     data = {str(path.relative_to(here)): path for path in paths if path.is_relative_to(here)}
     sent = own_files.needed(modules) | {name: path.read_bytes() for name, path in data.items()}
     try:
-        _init(stack, address, _runtime_env(["."], ["plugins"], list(data)), sent, loopback=host in _LOOPBACK)
+        _init(stack, address, _runtime_env(["."], ["plugins"], list(data)), sent)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise InputError(
             f"The Ray cluster at {setting}={address} cannot be joined: {str(error).rstrip('.')}. "

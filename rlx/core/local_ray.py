@@ -26,6 +26,13 @@ _LONGEST_TEMPORARY = 24
 
 def _end_descendants() -> None:
     """Ray has nothing worth saving, and asking it to stop takes seconds."""
+    keepers = []
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if __file__ in process.cmdline():  # That of a job with a Ray of its own has a folder to remove.
+                process.send_signal(signal.SIGINT)
+                keepers.append(process)
+    psutil.wait_procs(keepers, 5)
     while found := [*psutil.Process().children(recursive=True), *_rest_of_session()]:
         for process in found:
             with contextlib.suppress(psutil.Error):
@@ -46,7 +53,7 @@ def _rest_of_session() -> list[psutil.Process]:
 def _start(folder: Path, cpus: int, gpus: int | None) -> str:
     # Unless it finds this file in its home, Ray asks the cloud's metadata addresses where it is.
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    os.environ.update(_GUARDS, HOME=str(folder), RAY_enable_worker_prestart="0")
+    os.environ.update(_GUARDS, HOME=str(folder), RLX_RAY_FOLDER=str(folder), RAY_enable_worker_prestart="0")
     import ray
 
     context = ray.init(

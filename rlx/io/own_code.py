@@ -27,15 +27,23 @@ def _trust_list() -> Path:
 
 
 def trust(content: bytes) -> None:
+    trust_hash(_sha256(content))
+
+
+def trust_hash(digest: str) -> None:
     try:
         _trust_list().mkdir(parents=True, exist_ok=True)
-        (_trust_list() / _sha256(content)).touch()
+        (_trust_list() / digest).touch()
     except OSError as error:
         log.debug("The list of trusted files cannot be written: %s", error)
 
 
 def trusted(content: bytes) -> bool:
     return (_trust_list() / _sha256(content)).exists()
+
+
+def trusted_hashes() -> list[str]:
+    return sorted(path.name for path in _trust_list().glob("*"))
 
 
 def is_rlx_checkout(folder: Path) -> bool:

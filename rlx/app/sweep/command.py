@@ -19,8 +19,10 @@ from rlx.app.display import Display, log
 from rlx.app.plan import Defaults, checked
 from rlx.app.sweep.board import Board
 from rlx.app.sweep.driver import Driver
+from rlx.app.sweep.inputs import Inputs, listed_files
 from rlx.app.sweep.jobs import MAX_JOBS, Composer, Job, short_hash
 from rlx.app.sweep.pools import LauncherPool, Nursery, Pool, SlotPool
+from rlx.app.sweep.ray_pool import Appetite, RayConfig, RayPool
 from rlx.app.sweep.slots import SlotsConfig, make_slots, named_gpus
 from rlx.core.cores import usable_cores
 from rlx.core.errors import InputError, RunError
@@ -60,15 +62,41 @@ def _check_disk(folder: SweepFolder, needed: float) -> None:
         )
 
 
-def _survey(nursery: Nursery, folder: SweepFolder, jobs: list[Job], count: int, local: bool) -> int:
-    """Refuse a sweep of `count` jobs like these if it cannot work. Gives how many GPUs they would use."""
+@dataclasses.dataclass(frozen=True)
+class _Survey:
+    gpus: int = 0
+    """On this machine."""
+    measured: Sequence[dict[str, Any]] = ()
+    """What `worker.measure` found for each architecture."""
+
+    @property
+    def wants_gpu(self) -> bool:
+        return any(each.get("gpu", True) for each in self.measured)
+
+    def union(self, key: str) -> set[Any]:
+        return {item for each in self.measured for item in each.get(key, ())}
+
+
+def _survey(nursery: Nursery, folder: SweepFolder, jobs: list[Job], count: int, local: bool) -> _Survey:
+    """Refuse a sweep of `count` jobs like these if it cannot work."""
     kinds = {_architecture(job): job.config for job in jobs}
     gpus, measured = nursery.measure(list(kinds.values()))
     found = dict(zip(kinds, measured, strict=True))
     if local and all("refusal" in each for each in measured):
         raise InputError(measured[0]["refusal"])
     _check_disk(folder, count * sum(found[_architecture(job)].get("bytes", 0) for job in jobs) / len(jobs))
-    return gpus if any(each.get("gpu", True) for each in measured) else 0
+    return _Survey(gpus, measured)
+
+
+def _ray_pool(config: RayConfig, folder: SweepFolder, jobs: list[Job], survey: _Survey) -> RayPool:
+    configs = [job.config for job in jobs]
+    named = [config.files] if isinstance(config.files, str) else config.files
+    # Those beside a graph or a reward file, which no config names.
+    helpers = sorted(path for path in survey.union("files") if path.suffix == ".py")
+    inputs = Inputs(configs, survey.union("code"), [*listed_files(named), *helpers])
+    return RayPool(
+        config, folder, inputs, Appetite.of(configs, survey.wants_gpu), survey.measured[0].get("commit")
+    )
 
 
 def _slot_pool(nursery: Nursery, config: SlotsConfig, count: int, gpu_count: int) -> SlotPool:
@@ -155,16 +183,27 @@ def _list(jobs: list[Job], search: "Search | None") -> None:
     print(f"{len(jobs)} jobs")
 
 
+def _launcher(master: DictConfig) -> SlotsConfig | RayConfig | None:
+    """The settings of one of our own launchers."""
+    if "_target_" in master.hydra.launcher:
+        return None
+    given = plain(master.hydra.launcher, True)
+    if "gpus_per_job" in given:
+        return checked(RayConfig, given, "hydra.launcher")
+    named_gpus(slots := checked(SlotsConfig, given, "hydra.launcher"))
+    return slots
+
+
 def sweep(
     context: HydraContext, master: DictConfig, params: Sequence[str], arguments: Sequence[str], dry_run: bool
 ) -> None:
     sweep_id = run_folder.new_id()
     folder = _folder(master, sweep_id)
-    local = "_target_" not in master.hydra.launcher
-    slots = checked(SlotsConfig, plain(master.hydra.launcher, True), "hydra.launcher") if local else None
-    if slots:
-        named_gpus(slots)
+    launcher = _launcher(master)
     with contextlib.ExitStack() as stack:
+        # A folder that is in use is refused at once, and a new one is not made until the jobs are checked.
+        if owned := folder.summary_file.exists() and not dry_run:
+            stack.enter_context(folder.owned())
         # First, so that it warms up while the jobs are composed.
         nursery = None if dry_run else stack.enter_context(contextlib.closing(Nursery()))
         lines = [*map(overrides.hydra_line, overrides.parse(params, sweeping=True)), *arguments]
@@ -186,15 +225,27 @@ def sweep(
         waiting = jobs if search else [job for job in jobs if job.summary()["status"] != "finished"]
         count = max(search.config.most_jobs - len(folder.job_keys()), 1) if search else len(waiting)
         display.phase("Checking the jobs")
-        gpu_count = _survey(nursery, folder, waiting, count, local) if waiting else 0
-        stack.enter_context(folder.owned())
+        on_ray = launcher if isinstance(launcher, RayConfig) and waiting else None
+        if on_ray:
+            stack.enter_context(on_ray.connected())
+        local = launcher is not None and not (on_ray and on_ray.address)
+        survey = _survey(nursery, folder, waiting, count, local) if waiting else _Survey()
+        ray_pool = _ray_pool(on_ray, folder, waiting, survey) if on_ray else None
+        if not owned:
+            stack.enter_context(folder.owned())
         _open(folder, sweep_id, jobs, [line.removeprefix("++") for line in lines], _name(master))
         follow(folder.path)
         if not search:
             log.info("Jobs: %d to run, %d finished earlier.", count, len(jobs) - count)
         pool: Pool
-        if slots:
-            pool = _slot_pool(nursery, slots, search.config.most_jobs if search else count, gpu_count)
+        most = search.config.most_jobs if search else count
+        if ray_pool:
+            ray_pool.announce(most)
+            pool = ray_pool
+        elif isinstance(launcher, SlotsConfig):
+            pool = _slot_pool(nursery, launcher, most, survey.gpus * survey.wants_gpu)
+        elif launcher:  # Every job has finished, so Ray was not started.
+            pool = SlotPool(nursery, [], 1, None)
         else:
             batch = search.config.batch * search.config.seeds if search else MAX_JOBS
             pool = LauncherPool(context, master, folder, batch)

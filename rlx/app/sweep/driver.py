@@ -4,9 +4,10 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
+from rlx.app.display import log
 from rlx.app.sweep.board import Board
 from rlx.app.sweep.jobs import Composer, Job
-from rlx.app.sweep.pools import Pool
+from rlx.app.sweep.pools import Lost, Pool
 from rlx.io.redaction import redact
 
 
@@ -70,6 +71,8 @@ class Driver:
 
     def _end(self, job: Job, cause: str | None) -> None:
         self.running.remove(job)
+        if isinstance(cause, Lost) and not job.read_result():
+            return self._requeue(job, cause)
         job.folder.take_prune_request()
         if not job.read_result():
             job.status, job.error = "failed", self.folder.job(job.key)["error"] or cause
@@ -79,6 +82,16 @@ class Driver:
         if job.folder.summary_file.exists():
             self.follow(job.folder.path)
         self.board.ended(job)
+
+    def _requeue(self, job: Job, cause: str) -> None:
+        summary = job.summary()
+        log.warning("%s %s. It goes on from step %s.", job.label, cause, f"{summary.get('steps', 0):,}")
+        if summary["status"]:
+            job.folder.update_summary(status="interrupted")
+        job.status = "queued"
+        job.forget_progress()
+        self._followed.discard(job)
+        self.queue.appendleft(job)
 
     def finish(self) -> None:
         while self.busy:

@@ -12,7 +12,7 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
@@ -85,6 +85,10 @@ class Job:
             if f"eval/{self.metric}" in row:
                 self.evaluations[self.step] = row[f"eval/{self.metric}"]
 
+    def forget_progress(self) -> None:
+        """A resume cuts the metrics back, and they may outgrow what was read before they are read again."""
+        self._offset = 0
+
     def read_result(self) -> bool:
         """Take the result from the run folder. Gives whether it has one."""
         summary = self.summary()
@@ -96,10 +100,12 @@ class Job:
 
 def values_of(override: Override) -> list[str]:
     """A discrete sweep's values, as they are written in an override."""
-    values = list(itertools.islice(override.sweep_string_iterator(), MAX_JOBS + 1))
-    if not values or len(values) > MAX_JOBS:
+    sweep = override.value()
+    # Counted apart, since shuffling a range would first make a list of it.
+    unshuffled = sweep.range() if isinstance(sweep, RangeSweep) else override.sweep_string_iterator()
+    if not 1 <= sum(1 for _ in itertools.islice(unshuffled, MAX_JOBS + 1)) <= MAX_JOBS:
         raise InputError(f"'{override.input_line}' must have from 1 to {MAX_JOBS:,} values.")
-    return values
+    return list(override.sweep_string_iterator())
 
 
 class Composer:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -36,6 +36,10 @@ from rlx.io.sweep_folder import SweepFolder
 _POLL_SECONDS = 0.1
 _TIMED_OUT_SECONDS = 5
 _MEASURING_SECONDS = 60
+
+
+class Lost(str):
+    """The cause of a job's end, when that was none of its doing and it should start again."""
 
 
 class Pool(Protocol):
@@ -115,9 +119,14 @@ class _Running:
 
 class SlotPool:
     def __init__(
-        self, nursery: Nursery, slots: list[str | None], threads: int, timeout: float | None
+        self,
+        nursery: Nursery,
+        slots: list[str | None],
+        threads: int,
+        timeout: float | None,
+        environment: Mapping[str, str] = os.environ,
     ) -> None:
-        self.nursery, self.threads, self.timeout = nursery, threads, timeout
+        self.nursery, self.threads, self.timeout, self.environment = nursery, threads, timeout, environment
         self._free = list(slots)
         self._running: list[_Running] = []
         self._checked_at = time.monotonic()
@@ -129,7 +138,7 @@ class SlotPool:
     def start(self, job: Job, composed: Composed) -> None:
         gpu = min(self._free, key=lambda gpu: sum(running.gpu == gpu for running in self._running))
         self._free.remove(gpu)
-        environment = os.environ | {"OMP_NUM_THREADS": str(self.threads)}
+        environment = {**self.environment, "OMP_NUM_THREADS": str(self.threads)}
         environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
         job.slot = "" if gpu is None else f"GPU {gpu}"
         self._running.append(

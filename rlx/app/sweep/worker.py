@@ -84,16 +84,18 @@ def work_in_slot(composed: Composed, environment: dict[str, str]) -> None:
 
 
 def measure(configs: list[dict[str, Any]], environment: dict[str, str], pipe: Connection) -> None:
-    """Build each config without training, and send its bytes on disk, its wish for a GPU, or its refusal."""
+    """Build each config without training, and send what it needs and reads, or its refusal."""
     _become_a_job(environment)
     send_output_to(os.devnull)
     use_working_directory()
     import torch
 
+    from rlx.app.provenance import git_commit
     from rlx.app.training import build
     from rlx.engine.hardware import wants_gpu
 
     pipe.send(torch.cuda.device_count())
+    commit = git_commit()
     for config in configs:
         found: dict[str, Any] = {}
         with contextlib.suppress(Exception):  # The job itself will report it.
@@ -105,9 +107,10 @@ def measure(configs: list[dict[str, Any]], environment: dict[str, str], pipe: Co
                     build(plan, env, display) as built,
                 ):
                     found = {"bytes": built.disk_bytes(), "gpu": wants_gpu(config["device"], built.work)}
+                    found |= {"code": list(built.code), "files": list(env.files)}
             except InputError as error:
                 found = {"refusal": str(error)}
-        pipe.send(found)
+        pipe.send(found | {"commit": commit})
 
 
 if __name__ == "__main__":
