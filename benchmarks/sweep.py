@@ -15,8 +15,9 @@ from pathlib import Path
 
 import psutil
 import yaml
+from peers.job import Job
+from peers.works import RLX, resolved
 
-RLX = [sys.executable, "-m", "rlx"]
 TINY = [
     "agent=ppo",
     "steps=64",
@@ -41,10 +42,10 @@ def seeds() -> None:
     """16 seeds of ppo_cartpole, two at a time, against SB3 scripts that do not evaluate, log or export."""
     timed(*RLX, "train", "steps=256", "tracking.enabled=false")  # Fills the compile cache.
     ours = timed(*RLX, "sweep", "seed=range(16)", "--jobs", "2", "sweep_dir=sweep")
-    script = [sys.executable, str(Path(__file__).with_name("sb3_train.py")), "ppo_cartpole", "100000", "1"]
+    jobs = [Job("sb3", [], resolved("experiment=ppo_cartpole"), cores=[0], seeds=[n]) for n in range(16)]
     started = time.perf_counter()
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda seed: timed(*script, str(seed)), range(16)))
+        list(pool.map(lambda job: timed(*job.command(sys.executable)), jobs))
     theirs = time.perf_counter() - started
     returns = sorted(summary["eval_return_mean"] for summary in summaries())
     print(f"16 seeds: rlx {ours:.0f} s, SB3 {theirs:.0f} s, {theirs / ours:.1f}x. rlx's returns: {returns}")
