@@ -23,7 +23,7 @@ ARCHITECTURES = {
 
 
 def _check_complete(folder: Path) -> None:
-    runs = list(folder.glob("outputs/*/*/*/summary.json"))
+    runs = [path for path in folder.glob("outputs/*/*/*/summary.json") if "mlartifacts" not in path.parts]
     complete = (
         json.loads(run.read_text())["mlflow_complete"] and run.with_name("policy.onnx").exists()
         for run in runs
