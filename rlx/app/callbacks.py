@@ -12,6 +12,7 @@ from rlx.core.errors import InputError, RunError, describe
 from rlx.core.state import capture
 from rlx.engine.checkpoints import Checkpoints
 from rlx.engine.loop import Trainer
+from rlx.io.redaction import REFERENCE, conceal
 
 
 @contextlib.contextmanager
@@ -20,6 +21,15 @@ def _blamed(name: str, when: str, kind: type[Exception] = RunError) -> Iterator[
         yield
     except Exception as error:
         raise kind(f"The callback '{name}' failed {when}: {describe(error)}") from error
+
+
+def _with_secrets(saved: Any, fresh: Any) -> Any:
+    """A saved state, with the secrets that a newly built callback holds in the same places."""
+    if isinstance(saved, dict) and isinstance(fresh, dict):
+        return {key: _with_secrets(item, fresh.get(key)) for key, item in saved.items()}
+    if isinstance(saved, list) and isinstance(fresh, list):
+        return [*map(_with_secrets, saved, fresh), *saved[len(fresh) :]]
+    return fresh if isinstance(saved, str) and isinstance(fresh, str) and REFERENCE.search(saved) else saved
 
 
 class Callbacks:
@@ -53,13 +63,14 @@ class Callbacks:
         for name, plugin in self.plugins.items():
             with _blamed(name, "to be saved"):
                 states[name] = capture(plugin)
-        return {"stopped": self.stopped, "states": states}
+        return conceal({"stopped": self.stopped, "states": states})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.stopped = state["stopped"]
         for name in state["states"].keys() & self.plugins.keys():
             with _blamed(name, "to be restored"):
-                self.plugins[name].load_state_dict(state["states"][name])
+                plugin = self.plugins[name]
+                plugin.load_state_dict(_with_secrets(state["states"][name], capture(plugin)))
 
 
 class CheckpointsWithCallbacks(Checkpoints):

@@ -16,7 +16,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlx.app import config_files, overrides
 from rlx.core.errors import InputError, suggest
-from rlx.io.redaction import redact
+from rlx.io.redaction import declare_those_in, redact
 
 SWEEP_KEYS = ("search", "sweep_dir")
 """They belong to a sweep, and not to its jobs."""
@@ -31,6 +31,8 @@ class Composed:
 
 
 def plain(config: Any, resolve: bool) -> Any:
+    if resolve:
+        declare_those_in(plain(config, False))
     return OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve, enum_to_str=True)
 
 

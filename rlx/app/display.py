@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
 
@@ -39,6 +40,27 @@ class _Redacting(logging.Formatter):
         return redact(super().format(record))
 
 
+class _LogFile(logging.FileHandler):
+    """On a full disk it loses its lines quietly: the run's next write will say so, once."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            super().close()
+
+
+class _LastWords(logging.Handler):
+    def __init__(self, hear: Callable[[str], None]) -> None:
+        super().__init__(logging.CRITICAL)
+        self.hear = hear
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.hear(record.getMessage())
+
+
 @contextlib.contextmanager
 def _handling(handler: logging.Handler) -> Iterator[None]:
     log.setLevel(logging.DEBUG)
@@ -52,9 +74,14 @@ def _handling(handler: logging.Handler) -> Iterator[None]:
 
 
 def log_to_file(path: Path) -> contextlib.AbstractContextManager[None]:
-    handler = logging.FileHandler(path, encoding="utf-8")
+    handler = _LogFile(path, encoding="utf-8")
     handler.setFormatter(_Redacting("%(asctime)s %(message)s"))
     return _handling(handler)
+
+
+def on_last_words(hear: Callable[[str], None]) -> contextlib.AbstractContextManager[None]:
+    """`hear` gets what is logged as critical, which says that the process will end with no exception."""
+    return _handling(_LastWords(hear))
 
 
 class Display:

@@ -1,6 +1,7 @@
 """Starting and resuming a run. All that can be checked without torch is checked here first."""
 
 import contextlib
+import dataclasses
 import logging
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -9,10 +10,10 @@ from typing import Any
 
 from rlx.app.compose import Composed
 from rlx.app.display import Display
-from rlx.app.plan import TrackingConfig, check
+from rlx.app.plan import Plan, TrackingConfig, check, checked
 from rlx.app.stored import Stored, check_tracking_uri, open_run, score_line
 from rlx.core.errors import InputError
-from rlx.io import datasets, tracking
+from rlx.io import datasets, secret_settings, tracking
 from rlx.io.run_folder import RunFolder, check_unused
 
 log = logging.getLogger(__name__)
@@ -80,10 +81,28 @@ def train(composed: Composed, notes: dict[str, Any] | None = None, track: bool =
     return folder
 
 
+def _as_possible_here(plan: Plan, stored: dict[str, Any]) -> Plan:
+    """A run that has moved does without the GPU or compiler that it once asked for. Its config still asks."""
+    from rlx.engine import accelerate, hardware
+
+    config = plan.run
+    try:
+        hardware.choose_device(config.device, 0)
+    except InputError:
+        config = dataclasses.replace(config, device="auto") if config.device == stored["device"] else config
+    try:
+        accelerate.check_compiler(config.compile, "cpu")
+    except InputError:
+        config = dataclasses.replace(config, compile="auto") if stored["compile"] is True else config
+    return dataclasses.replace(plan, run=config)
+
+
 def carry_on(run: Stored, track: bool = True) -> RunFolder:
     """Train a stored run from its last checkpoint to the end of its budget."""
     early = run.plan(quick=True)
     config = early.run
+    if config.tracking.enabled and track:
+        tracking.choose_uri(config.tracking.uri)
     with Display.open(config.log_level) as display:
         with (
             run.folder.owned(),
@@ -93,7 +112,8 @@ def carry_on(run: Stored, track: bool = True) -> RunFolder:
             run.check_spaces(env)
             from rlx.app.training import build
 
-            with build(run.plan(), env, display, run.summary["machine"]) as training:
+            plan = _as_possible_here(run.plan(), run.folder.config())
+            with build(plan, env, display, run.summary["machine"]) as training:
                 training.on_running = follow
                 training.resume(run)
         _say_what_next(run.folder, config.tracking, display)
@@ -112,21 +132,35 @@ def _check_dataset(run: Stored, name: str | None, force: bool) -> None:
         raise InputError(f"The dataset {name} changed since the run began. Add --force to go on with it.")
 
 
+def _check_tracking(run: Stored, config: TrackingConfig, trust: bool) -> None:
+    if config.enabled and not trust and config.uri == run.folder.config()["tracking"]["uri"]:
+        check_tracking_uri(config.uri, "Add --trust, or tracking.uri=null.")
+
+
+def _complete_record(run: Stored, trust: bool) -> None:
+    """The kill may have come after training, while MLflow was still being written to."""
+    config = checked(TrackingConfig, run.config["tracking"], "tracking")
+    if not run.summary.get("mlflow_complete"):
+        _check_tracking(run, config, trust)
+        with Display.open() as display, tracked(config, True, display) as follow:
+            follow(run.folder)
+
+
 def resume(name: str, arguments: Sequence[str], force: bool = False, trust: bool = False) -> RunFolder:
     refusal = "To train on from these weights with other settings, use `rlx train init_from=RUN`."
     run = open_run(name, arguments, RESUME_KEYS, refusal, trust)
-    settings = run.plan(quick=True).run
-    config = settings.tracking
     if run.summary["status"] == "finished" and not arguments:
+        _complete_record(run, trust)
         steps = run.summary["steps"]
         print(f"This run finished at step {steps:,}. To train on, add {_longer(run.folder)} or the like.")
         return run.folder
+    run.config.update(secret_settings.revealed(run.folder, run.config, trust))
+    settings = run.plan(quick=True).run
     if run.changed_code and not force:
         raise InputError(
             f"{', '.join(run.changed_code)} changed since the run began. Add --force to go on with the "
             f"new code, or restore the copy in {run.folder.code}."
         )
     _check_dataset(run, settings.dataset, force)
-    if config.enabled and not trust and config.uri == run.folder.config()["tracking"]["uri"]:
-        check_tracking_uri(config.uri, "Add --trust, or tracking.uri=null.")
+    _check_tracking(run, settings.tracking, trust)
     return carry_on(run)

@@ -15,7 +15,7 @@ import yaml
 from rlx.app import policies, provenance
 from rlx.app.building import Built
 from rlx.app.callbacks import CheckpointsWithCallbacks
-from rlx.app.display import Display, log_to_file
+from rlx.app.display import Display, log_to_file, on_last_words
 from rlx.app.plan import Plan
 from rlx.app.stored import Stored, describe_spaces, is_fit, reopened
 from rlx.app.watcher import RunWatcher
@@ -25,8 +25,8 @@ from rlx.engine.accelerate import accelerate
 from rlx.engine.checkpoints import Checkpoints
 from rlx.engine.evaluation import final_seeds
 from rlx.engine.loop import load_weights
-from rlx.io import own_code, run_folder
-from rlx.io.redaction import redact
+from rlx.io import own_code, run_folder, secret_settings
+from rlx.io.redaction import conceal, redact
 from rlx.io.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -42,12 +42,9 @@ class Training(Built):
         }
 
     def _store_config(self, folder: RunFolder, config: dict[str, Any]) -> None:
-        config["tracking"] = redact(config["tracking"])
         config["env"]["image_layout"] = self.layouts or "auto"
-        folder.write_config(config)
+        secret_settings.store(folder, config)
         own_code.store(folder, self.code)
-        if config["tracking"]["enabled"] and (uri := config["tracking"]["uri"]):
-            own_code.trust(uri.encode())
 
     def _start_from(self, source: RunFolder) -> None:
         checkpoint = Checkpoints(source.checkpoints).find(source.config()["eval"]["select"])
@@ -61,37 +58,15 @@ class Training(Built):
         plan, run_id = self.plan, run_folder.new_id()
         if source:
             self._start_from(source)
-        path = plan.run.run_dir or run_folder.default_path(self.env.id, plan.agent.target, run_id)
+        path = plan.run.run_dir or run_folder.default_path(redact(self.env.id), plan.agent.target, run_id)
         folder = RunFolder(Path(path).expanduser())
         with folder.owned():
-            run_folder.check_unused(folder.path)
-            self._store_config(folder, plan.as_dict())
-            self.env.store(folder.path)
-            (folder.path / ".hydra").mkdir()
-            for name, content in redact(hydra_record).items():
-                (folder.path / ".hydra" / f"{name}.yaml").write_text(
-                    yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False)
-                )
-            if source:
-                # So that the run can resume without the one that it came from.
-                Checkpoints(folder.checkpoints).save(0, self.trainer.agent, self.trainer, None)
-            folder.update_summary(
-                id=run_id,
-                started=datetime.now(UTC).isoformat(),
-                status="running",
-                steps=0,
-                eval_return_mean=None,
-                checkpoint=None,
-                compiled=None,
-                train_seconds=0.0,
-                mlflow_run_id=None,
-                mlflow_complete=False,
-                git_commit=provenance.git_commit(),
-                resumes=[],
-                spaces=describe_spaces(self.env),
-                files={os.fspath(file): own_code.file_hash(file) for file in self.env.files},
-                **self._facts() | notes,
-            )
+            with folder.being_made():
+                self._write_first_files(folder, hydra_record)
+                if source:
+                    # So that the run can resume without the one that it came from.
+                    Checkpoints(folder.checkpoints).save(0, self.trainer.agent, self.trainer, None)
+                self._write_first_summary(folder, run_id, notes)
             if "swept" not in notes:  # A sweep lists its whole folder.
                 folder.list_as_elsewhere()
             with self._recording(folder):
@@ -99,6 +74,33 @@ class Training(Built):
                 self._accelerate(folder, plan.run.compile)
                 self._train(folder)
         return folder
+
+    def _write_first_files(self, folder: RunFolder, hydra_record: dict[str, Any]) -> None:
+        self._store_config(folder, self.plan.as_dict())
+        self.env.store(folder.path)
+        (folder.path / ".hydra").mkdir()
+        for name, content in redact(hydra_record).items():
+            text = yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False)
+            run_folder.write_atomically(folder.path / ".hydra" / f"{name}.yaml", text.encode())
+
+    def _write_first_summary(self, folder: RunFolder, run_id: str, notes: dict[str, Any]) -> None:
+        folder.update_summary(
+            id=run_id,
+            started=datetime.now(UTC).isoformat(),
+            status="running",
+            steps=0,
+            eval_return_mean=None,
+            checkpoint=None,
+            compiled=None,
+            train_seconds=0.0,
+            mlflow_run_id=None,
+            mlflow_complete=False,
+            git_commit=provenance.git_commit(),
+            resumes=[],
+            spaces=describe_spaces(self.env),
+            files={os.fspath(file): own_code.file_hash(file) for file in self.env.files},
+            **self._facts() | notes,
+        )
 
     def resume(self, run: Stored) -> RunFolder:
         folder, trainer, config = run.folder, self.trainer, self.plan.run
@@ -111,7 +113,8 @@ class Training(Built):
         del saved
         step, before = trainer.collector.steps, folder.config()
         budget_changed = (config.steps, config.episodes) != (before["steps"], before["episodes"])
-        if budget_changed or self.callbacks.config["callback"] != before.get("callback", {}):
+        had_ended_early = self._ended_early()
+        if budget_changed or conceal(self.callbacks.config["callback"]) != before.get("callback", {}):
             self.callbacks.stopped = None
         if budget_changed:
             trainer.rebudgeted()
@@ -133,7 +136,11 @@ class Training(Built):
             mlflow_complete=False,
         )
         checkpoints.drop_after(step)
-        folder.drop_metrics_after(trainer.at.settled_step)
+        folder.drop_after(trainer.at.settled_step)
+        if had_ended_early and not self._ended_early():  # Or else a kill would bring that ending back.
+            CheckpointsWithCallbacks(folder.checkpoints, self.callbacks).save(
+                step, trainer.agent, trainer, trainer.at.best_step
+            )
         self._store_config(folder, run.to_store())
         with self._recording(folder):
             log.info("Resuming %s from step %s.", folder.path, f"{step:,}")
@@ -154,6 +161,9 @@ class Training(Built):
             folder.update_summary(resumes=[*run.summary["resumes"], entry], **self._facts())
             self._train(folder)
         return folder
+
+    def _ended_early(self) -> bool:
+        return self.callbacks.stopped is not None or (self.trainer.done and self.trainer.progress < 1)
 
     def _announce(self) -> None:
         plan, count, threads = self.plan, self.env.num_envs, self.machine["threads"]
@@ -183,7 +193,17 @@ class Training(Built):
     def _recording(self, folder: RunFolder) -> Iterator[None]:
         """Log to the folder, and record how the work inside ends."""
         where = shlex.quote(os.fspath(folder.path))
-        with log_to_file(folder.log_file):
+
+        def record_failure(reason: str) -> None:
+            with contextlib.suppress(OSError):  # The failure may be a full disk.
+                folder.update_summary(status="failed", error=redact(reason))
+
+        def abandon(reason: str) -> None:
+            place = f"That was after step {self.trainer.collector.steps:,}"
+            log.error("%s. The log and any checkpoints are in %s", place, where)
+            record_failure(f"{reason}. {place}.")
+
+        with log_to_file(folder.log_file), on_last_words(abandon):
             try:
                 self.on_running(folder)
                 yield
@@ -195,11 +215,13 @@ class Training(Built):
                 log.error(
                     "The run failed:", exc_info=True, extra={"file_only": self.plan.run.log_level != "debug"}
                 )
-                with contextlib.suppress(OSError):  # The failure may be a full disk.
-                    folder.update_summary(status="failed", error=redact(describe(error)))
+                record_failure(describe(error))
                 if isinstance(error, InputError):
                     raise
-                raise RunError(f"{describe(error)}\nThe log and any checkpoints are in {where}") from error
+                then = f"\nTo go on: rlx resume {where}" * isinstance(error, OSError)
+                raise RunError(
+                    f"{describe(error)}\nThe log and any checkpoints are in {where}{then}"
+                ) from error
 
     def _train(self, folder: RunFolder) -> None:
         trainer, callbacks = self.trainer, self.callbacks
@@ -217,7 +239,7 @@ class Training(Built):
             return
         if trainer.solved:
             log.info("Reached stop.return at step %s.", f"{trainer.at.step:,}")
-        result = self._finish(folder) | {"stopped_by": callbacks.stopped}
+        result = self._finish(folder) | {"stopped_by": redact(callbacks.stopped)}
         callbacks.call(folder.path, "on_end", result)
         folder.update_summary(status="finished", **result)
 

@@ -1,9 +1,13 @@
-"""The cache on disk of what is slow to make and the same for every run of one architecture."""
+"""The cache on disk of what is slow to make and the same for every run of one architecture.
+
+A run must not fail for want of a cache, as with a read-only home or a full one.
+"""
 
 import contextlib
 import functools
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +22,6 @@ _temporary = functools.cache(tempfile.TemporaryDirectory)
 
 
 def folder() -> Path:
-    """A run must not fail for want of a cache, as in a container with a read-only home."""
     path = Path(os.environ.get("RLX_CACHE_DIR") or platformdirs.user_cache_dir("rlx")) / "compiled"
     with contextlib.suppress(OSError):
         path.mkdir(parents=True, exist_ok=True)
@@ -35,32 +38,49 @@ def _checksum(path: Path) -> str:
 
 def _find(name: str, suffix: str) -> Path | None:
     """An entry's name ends with the checksum of its content, so a damaged one is passed over."""
-    return next(
-        (path for path in folder().glob(f"{name}-*{suffix}") if path.stem.endswith(_checksum(path))), None
-    )
+    for path in folder().glob(f"{name}-*{suffix}"):
+        with contextlib.suppress(OSError):  # Another process may be evicting it.
+            if path.stem.endswith(_checksum(path)):
+                os.utime(path)
+                return path
+    return None
 
 
-def _evict() -> None:
+def _evict(spared: Path) -> None:
     """Drop the least recently used entries until the cache is within its limit."""
-    with FileLock(folder() / "evict.lock"):
-        total = 0
-        for path in sorted(folder().glob("*-*"), key=lambda path: -path.stat().st_mtime):
-            total += path.stat().st_size
-            if total > LIMIT_BYTES:
-                path.unlink()
+    entries = {}
+    for path in folder().glob("*-*"):
+        with contextlib.suppress(FileNotFoundError):
+            entries[path] = path.stat()
+    total = 0
+    for path in sorted(entries, key=lambda path: -entries[path].st_mtime):
+        total += entries[path].st_size
+        if total > LIMIT_BYTES and path != spared:
+            path.unlink(missing_ok=True)
+
+
+def _add(name: str, suffix: str, make: Callable[[Path], None]) -> Path:
+    with tempfile.TemporaryDirectory(prefix="rlx-") as scratch:
+        make(made := Path(scratch, f"{name}{suffix}"))
+        path, partial = (folder() / f"{name}-{end}{suffix}" for end in (_checksum(made), "partial"))
+        try:
+            for damaged in folder().glob(f"{name}-*{suffix}"):
+                damaged.unlink(missing_ok=True)
+            shutil.copyfile(made, partial).replace(path)
+            _evict(path)
+        except OSError:
+            partial.unlink(missing_ok=True)
+            return made.replace(Path(_temporary().name, path.name))
+    return path
 
 
 def fetch(
     name: str, suffix: str, make: Callable[[Path], None], on_miss: Callable[[], None] = lambda: None
 ) -> Path:
     """The entry's file, which `make` writes first if it is not there."""
-    if (path := _find(name, suffix)) is None:
-        on_miss()
-        # Jobs of a sweep race for the same entry: one makes it, and the others wait.
-        with FileLock(folder() / f"{name}.lock"):
-            if (path := _find(name, suffix)) is None:
-                make(partial := folder() / f"{name}.partial{suffix}")
-                path = partial.replace(folder() / f"{name}-{_checksum(partial)}{suffix}")
-                _evict()
-    path.touch()
-    return path
+    if path := _find(name, suffix):
+        return path
+    on_miss()
+    # Jobs of a sweep race for the same entry: one makes it, and the others wait.
+    with FileLock(folder() / f"{name}.lock"):
+        return _find(name, suffix) or _add(name, suffix, make)

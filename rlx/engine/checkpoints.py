@@ -4,20 +4,25 @@ Each is a folder that appears whole or not at all. All hold the agent's weights;
 also hold the rest of the run's state.
 """
 
+import contextlib
 import hashlib
+import itertools
 import json
 import logging
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from rlx.core.errors import InputError
+from rlx.core.errors import Damaged, InputError, writing
+from rlx.core.formats import read_json
 from rlx.core.spaces import Arrays
 from rlx.core.state import capture
 
@@ -30,11 +35,8 @@ _MANIFEST, _WEIGHTS, _STATE, _ARRAYS = (
     "state.json",
     "state.safetensors",
 )
+_PARTIAL, _REMOVING = ".partial", ".removing"
 _NAME = re.compile(r"step-(\d+)(?:\.(\d+))?")
-
-
-class Damaged(InputError):
-    pass
 
 
 def _sha256(path: Path) -> str:
@@ -50,7 +52,12 @@ def _flush(path: Path) -> None:
 
 
 def _save_arrays(arrays: Arrays, path: Path) -> None:
-    save_file({name: np.asarray(values, order="C") for name, values in arrays.items()}, path)
+    try:
+        save_file({name: np.asarray(values, order="C") for name, values in arrays.items()}, path)
+    except SafetensorError as error:
+        if code := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        raise
 
 
 @dataclass(frozen=True, order=True)
@@ -64,19 +71,12 @@ class Checkpoint:
         return (self.path / _STATE).exists()
 
     def manifest(self) -> dict[str, Any]:
-        try:
-            manifest = json.loads((self.path / _MANIFEST).read_bytes())
-            newer = manifest["format"] > FORMAT
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise Damaged(f"{self.path / _MANIFEST} is damaged.") from error
-        if newer:
-            raise InputError(f"{self.path} was written by a newer rlx. Upgrade rlx to open it.")
-        return manifest
+        return read_json(self.path / _MANIFEST, FORMAT, "best", "sha256")
 
     def _verified(self, name: str) -> Path:
         path = self.path / name
-        if not path.is_file() or _sha256(path) != self.manifest().get("sha256", {}).get(name):
-            raise Damaged(f"{path} is damaged: it does not match its checksum.")
+        if not path.is_file() or _sha256(path) != self.manifest()["sha256"].get(name):
+            raise Damaged(path)
         return path
 
     def weights(self) -> Arrays:
@@ -101,27 +101,52 @@ class Checkpoints:
         return sorted(Checkpoint(int(name[1]), int(name[2] or 0), path) for path, name in names if name)
 
     def find(self, which: str) -> Checkpoint:
-        """The checkpoint called `best` or `last`, or that of a step."""
-        by_step = {checkpoint.step: checkpoint for checkpoint in self.all()}
-        if not by_step:
+        """The checkpoint called `best` or `last`, or that of a step. A damaged one of those two gives way."""
+        newest = self.all()[::-1]
+        if not newest:
             raise InputError(f"{self.folder.parent} has no checkpoint yet. Finish it with `rlx resume`.")
-        last = by_step[max(by_step)]
-        if which == "best":
-            which = str(last.manifest()["best"] or "last")
-        if which == "last":
-            return last
-        if not which.isdecimal() or int(which) not in by_step:
-            steps = ", ".join(map(str, by_step))
-            raise InputError(f"There is no checkpoint '{which}'. Choose from: best, last, {steps}.")
-        return by_step[int(which)]
+        if which not in ("best", "last"):
+            by_step = {checkpoint.step: checkpoint for checkpoint in reversed(newest)}
+            if not which.isdecimal() or int(which) not in by_step:
+                steps = ", ".join(map(str, by_step))
+                raise InputError(f"There is no checkpoint '{which}'. Choose from: best, last, {steps}.")
+            return by_step[int(which)]
+        damage: list[Damaged] = []
+        for checkpoint in itertools.chain(self._best(newest, damage) if which == "best" else (), newest):
+            try:
+                checkpoint._verified(_WEIGHTS)
+            except Damaged as error:
+                damage.append(error)
+                continue
+            if damage:
+                log.warning("%s is damaged, so step %d is used instead.", damage[0].args[0], checkpoint.step)
+            return checkpoint
+        raise self._none_intact()
+
+    def _best(self, newest: list[Checkpoint], damage: list[Damaged]) -> Iterator[Checkpoint]:
+        """Those that each checkpoint in turn holds to be the best."""
+        for checkpoint in newest:
+            try:
+                step = checkpoint.manifest()["best"]
+            except Damaged as error:
+                damage.append(error)
+                continue
+            if not step:
+                return
+            yield from (each for each in newest if each.step == step)
+            damage.append(Damaged(self.folder / f"step-{step}"))
+
+    def _none_intact(self) -> InputError:
+        return InputError(f"No checkpoint in {self.folder} is intact. Restore one from a copy of the run.")
 
     def save(self, step: int, weights: Any, state: Any, best: int | None) -> None:
         """Write a checkpoint, resumable if it has a `state`. `best` is the step of the best so far."""
-        partial = self.folder / ".partial"
+        partial = self.folder / _PARTIAL
         shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
         try:
-            self._write(partial, step, weights, state, best)
+            with writing(self.folder / f"step-{step}"):
+                partial.mkdir(parents=True)
+                self._write(partial, step, weights, state, best)
         except BaseException:
             shutil.rmtree(partial, ignore_errors=True)
             raise
@@ -147,12 +172,16 @@ class Checkpoints:
         sums = {path.name: _sha256(path) for path in sorted(folder.iterdir())}
         manifest = {"format": FORMAT, "step": step, "best": best, "sha256": sums}
         (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2))
-        for path in (*folder.iterdir(), folder):
+        for path in folder.iterdir():
+            # safetensors lets only their owner read its files. Some mounted stores have no modes.
+            with contextlib.suppress(OSError):
+                shutil.copymode(folder / _MANIFEST, path)
             _flush(path)
+        _flush(folder)
 
     def _remove(self, checkpoint: Checkpoint) -> None:
         # Renamed first, so that a half-deleted folder is never taken for a checkpoint.
-        doomed = self.folder / ".removing"
+        doomed = self.folder / _REMOVING
         shutil.rmtree(doomed, ignore_errors=True)
         shutil.rmtree(checkpoint.path.rename(doomed))
 
@@ -184,9 +213,9 @@ class Checkpoints:
                     return checkpoint.weights(), checkpoint.state()
             except Damaged as error:
                 damage = error
-                log.warning("%s Trying the checkpoint before it.", error)
+                log.warning("%s is damaged. Trying the checkpoint before it.", error.args[0])
         if damage:
-            raise InputError(f"No checkpoint in {self.folder} is intact. Restore one from a copy of the run.")
+            raise self._none_intact()
         if any(_STATE in checkpoint.manifest()["sha256"] for checkpoint in self.all()):
             raise InputError(
                 f"The checkpoints in {self.folder} have lost their state files, so the run cannot resume. "
@@ -196,6 +225,8 @@ class Checkpoints:
 
     def drop_after(self, step: int) -> None:
         """Forget what a killed run did after the point from which it resumes."""
+        for leftover in (_PARTIAL, _REMOVING):
+            shutil.rmtree(self.folder / leftover, ignore_errors=True)
         for checkpoint in self.all():
             if checkpoint.step > step:
                 self._remove(checkpoint)

@@ -13,8 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from rlx.core import registry
-from rlx.core.errors import InputError, describe
+from rlx.core import formats, registry
+from rlx.core.errors import Damaged, InputError, describe
 from rlx.graph import checks, functions, reading
 from rlx.graph.loading import load_logs
 from rlx.graph.logs import Logs
@@ -35,22 +35,15 @@ def is_stored(folder: Path) -> bool:
     return (folder / _GRAPH).is_file()
 
 
-def read_json(path: Path) -> Any:
-    try:
-        content = json.loads(path.read_bytes())
-        newer = content["format"] > FORMAT
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Restore it from a copy of the run.") from error
-    if newer:
-        raise InputError(f"{path} was written by a newer rlx. Upgrade rlx to open it.")
-    return content
+def read_json(path: Path) -> dict[str, Any]:
+    return formats.read_json(path, FORMAT)
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
     try:
         return load_file(path)
     except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} is damaged. Restore it from a copy of the run.") from error
+        raise Damaged(path) from error
 
 
 def imported_from(folder: Path) -> dict[str, bytes]:

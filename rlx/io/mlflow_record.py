@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import glob
 import hashlib
 import re
+import secrets
 import sqlite3
 from collections import defaultdict
 from datetime import datetime
@@ -22,7 +24,7 @@ from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
 from rlx.io.selection import selected
 from rlx.io.sweep_folder import SweepFolder, open_folder
-from rlx.io.tracking import artifacts_uri, database_file, follow_move
+from rlx.io.tracking import artifacts_uri, database_file, database_uri, follow_move
 
 _STATUS = {"finished": "FINISHED", "failed": "FAILED"}
 _LONGEST_VALUE, _LONGEST_KEY = 6000, 250
@@ -42,6 +44,15 @@ def _milliseconds(summary: dict[str, Any]) -> int:
     return int(datetime.fromisoformat(summary["started"]).timestamp() * 1000)
 
 
+def _create(database: Path) -> None:
+    """MLflow makes its tables one at a time, and can never open a database that has only some of them."""
+    for leftover in database.parent.glob(f".{glob.escape(database.name)}.*.new*"):
+        leftover.unlink()
+    new = database.with_name(f".{database.name}.{secrets.token_hex(4)}.new")
+    mlflow.MlflowClient(database_uri(new.parent, new.name))
+    new.replace(database)
+
+
 class Store:
     """A tracking server or database."""
 
@@ -49,6 +60,8 @@ class Store:
         self.uri = uri
         self.database = database_file(uri)
         with self._alone():
+            if self.database and not self.database.exists():
+                _create(self.database.resolve())
             self.client = mlflow.MlflowClient(uri)
             if self.database:
                 with contextlib.closing(sqlite3.connect(self.database, timeout=60)) as connection:

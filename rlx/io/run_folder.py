@@ -6,6 +6,7 @@ import math
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -14,24 +15,29 @@ from typing import Any, Self
 import yaml
 from filelock import FileLock, Timeout
 
-from rlx.core.errors import InputError
+from rlx.core.errors import Damaged, InputError, writing
+from rlx.core.formats import read_json
 
 FORMAT = 1
 OUTPUTS = Path("outputs")
 # Runs with a run_dir of their own are listed here, so that `latest` and MLflow ids find them.
 _ELSEWHERE = OUTPUTS / "runs-elsewhere.jsonl"
+_PARTIAL = ".*.partial"
+# What a run writes before its summary.
+_FIRST_ENTRIES = ("config.yaml", ".hydra", "code", "simulator", "checkpoints")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
+        with writing(path), partial.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def output_path(given: Path | None, default: Path) -> Path:
@@ -58,12 +64,14 @@ def default_path(env: str, agent: str, run_id: str) -> Path:
     return OUTPUTS / _folder_name(env) / _folder_name(agent) / f"{datetime.now():%Y%m%d-%H%M%S}-{run_id[:6]}"
 
 
-def is_unused(path: Path) -> bool:
-    return not path.exists() or (path.is_dir() and all(entry.name == ".locks" for entry in path.iterdir()))
+def is_unused(path: Path, *apart_from: str) -> bool:
+    ignored = ".locks", _PARTIAL, *apart_from
+    return not path.exists() or (path.is_dir() and all(any(map(e.match, ignored)) for e in path.iterdir()))
 
 
 def check_unused(path: Path) -> None:
-    if not is_unused(path):
+    """A folder is free again if its run was killed, or found the disk full, before it had a summary."""
+    if not is_unused(path, *_FIRST_ENTRIES * RunFolder(path).unborn.exists()):
         mend = "Continue it with `rlx resume`, or choose" if (path / "summary.json").exists() else "Choose"
         raise InputError(f"{path} already exists and is not an empty folder. {mend} another run_dir.")
 
@@ -84,6 +92,7 @@ class RunFolder:
         self.events = path / "tensorboard"
         self.profile = path / "profile"
         self._prune_request = path / ".locks" / "prune"
+        self.unborn = path / ".locks" / "unborn"
 
     @classmethod
     def find(cls, name: str) -> Self:
@@ -112,6 +121,8 @@ class RunFolder:
     @contextlib.contextmanager
     def owned(self) -> Iterator[None]:
         """Be the only process that trains in this folder."""
+        if self.path.exists() and not os.access(self.path, os.W_OK):
+            raise InputError(f"Cannot write to {self.path}: it is read-only. Use a copy, or another folder.")
         try:
             lock = self.lock("training").acquire(timeout=0.5)  # `in_use` holds it for a moment.
         except Timeout:
@@ -121,12 +132,39 @@ class RunFolder:
         with lock:
             yield
 
+    @contextlib.contextmanager
+    def being_made(self) -> Iterator[None]:
+        """Around the writing of a new run's first files, of which the summary is the last."""
+        check_unused(self.path)
+        self.unborn.touch()
+        for name in _FIRST_ENTRIES:
+            shutil.rmtree(self.path / name, ignore_errors=True)
+        self._drop_partial_files()
+        with writing(self.path):
+            yield
+        self.unborn.unlink()
+
+    def drop_after(self, step: int) -> None:
+        """Forget the metrics after `step`, and whatever else a killed run left half done."""
+        end = max((offset for row, offset in self.read_metrics() if row["step"] <= step), default=0)
+        with self.metrics_file.open("a") as file:
+            file.truncate(end)
+        self.unborn.unlink(missing_ok=True)
+        self._drop_partial_files()
+
+    def _drop_partial_files(self) -> None:
+        with self.lock("summary"):
+            for path in (*self.path.glob(_PARTIAL), *self.simulator.glob(_PARTIAL)):
+                path.unlink(missing_ok=True)
+
     def in_use(self) -> bool:
         try:
             with self.lock("training").acquire(blocking=False):
                 return False
         except Timeout:
             return True
+        except OSError:  # Nothing can train in a read-only folder.
+            return False
 
     def ask_to_prune(self) -> None:
         self._prune_request.parent.mkdir(parents=True, exist_ok=True)
@@ -144,7 +182,7 @@ class RunFolder:
             with contextlib.suppress(OSError):  # The working directory may be read-only.
                 OUTPUTS.mkdir(exist_ok=True)
                 with _ELSEWHERE.open("a") as file:
-                    file.write(json.dumps(str(self.path)) + "\n")
+                    file.write("\n" + json.dumps(str(self.path)))  # The line before may be torn.
 
     def _read(self, path: Path, parse: Any) -> dict[str, Any]:
         try:
@@ -152,7 +190,7 @@ class RunFolder:
         except (OSError, ValueError, yaml.YAMLError) as error:
             raise InputError(f"{path} cannot be read: {error}") from error
         if not isinstance(content, dict):
-            raise InputError(f"{path} is damaged. Restore it from a copy of the run.")
+            raise Damaged(path)
         return content
 
     def config(self) -> dict[str, Any]:
@@ -166,12 +204,7 @@ class RunFolder:
         )
 
     def summary(self) -> dict[str, Any]:
-        summary = self._read(self.summary_file, json.loads)
-        if not isinstance(summary.get("format"), int) or "started" not in summary:
-            raise InputError(f"{self.summary_file} is not the summary of an rlx run.")
-        if summary["format"] > FORMAT:
-            raise InputError(f"{self.path} was written by a newer rlx. Upgrade rlx to open it.")
-        return summary
+        return read_json(self.summary_file, FORMAT, "started")
 
     def update_summary(self, **fields: Any) -> None:
         # The MLflow mirror adds its run id from another process.
@@ -180,7 +213,7 @@ class RunFolder:
             write_atomically(self.summary_file, json.dumps(summary | fields, indent=2).encode())
 
     def append_metrics(self, row: dict[str, float]) -> None:
-        with self.metrics_file.open("a") as file:
+        with writing(self.metrics_file), self.metrics_file.open("a") as file:
             file.write(json.dumps({key: value for key, value in row.items() if math.isfinite(value)}) + "\n")
 
     def flush_metrics(self) -> None:
@@ -199,11 +232,6 @@ class RunFolder:
                     if line.endswith(b"\n"):
                         yield json.loads(line), offset
 
-    def drop_metrics_after(self, step: int) -> None:
-        end = max((offset for row, offset in self.read_metrics() if row["step"] <= step), default=0)
-        with self.metrics_file.open("a") as file:
-            file.truncate(end)
-
 
 def runs_under(root: Path) -> Iterator[Path]:
     for folder, subfolders, files in os.walk(root):
@@ -214,6 +242,9 @@ def runs_under(root: Path) -> Iterator[Path]:
 
 def known_runs() -> list[Path]:
     """The runs that were started from the working directory."""
-    listed = _ELSEWHERE.read_text().splitlines() if _ELSEWHERE.exists() else []
-    elsewhere = (run for line in dict.fromkeys(listed) for run in runs_under(Path(json.loads(line))))
+    listed = []
+    for line in dict.fromkeys(_ELSEWHERE.read_text().splitlines() if _ELSEWHERE.exists() else []):
+        with contextlib.suppress(ValueError):
+            listed.append(Path(json.loads(line)))
+    elsewhere = (run for path in listed for run in runs_under(path))
     return list(dict.fromkeys([*runs_under(OUTPUTS), *elsewhere]))

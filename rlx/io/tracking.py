@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote, urlsplit
 from rlx.core.errors import InputError
 from rlx.io.redaction import redact
 from rlx.io.run_folder import OUTPUTS
+from rlx.io.secret_settings import filled
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +29,8 @@ QUIET_MLFLOW = {
 _FINISHING_SECONDS = 180
 
 
-def database_uri(outputs: Path) -> str:
-    return f"sqlite:///{quote((outputs / DATABASE).resolve().as_posix(), safe='/:')}"
+def database_uri(outputs: Path, name: str = DATABASE) -> str:
+    return f"sqlite:///{quote((outputs / name).resolve().as_posix(), safe='/:')}"
 
 
 def database_file(uri: str) -> Path | None:
@@ -69,6 +70,7 @@ def mlflow_environment() -> dict[str, str]:
 
 def choose_uri(configured: str | None, folder: Path | None = None) -> str:
     """The configured URI, or the environment's, or the default database around `folder`, or the one here."""
+    configured = filled(configured, "Set it, or name another tracking URI.")
     if uri := configured or os.environ.get("MLFLOW_TRACKING_URI"):
         if urlsplit(uri).scheme in ("", "file") and not uri.startswith("databricks"):
             raise InputError(

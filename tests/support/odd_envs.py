@@ -1,6 +1,10 @@
 """Envs with unusual spaces and unusual faults."""
 
+import contextlib
+import ctypes
 import os
+import subprocess
+import sys
 import time
 
 import gymnasium as gym
@@ -54,8 +58,9 @@ class Faulty(gym.Env):
     observation_space = Dict(level=Box(-1, 1, (3,)), mode=Discrete(2))
     action_space = Discrete(2)
 
-    def __init__(self, fault, at=40):
+    def __init__(self, fault, at=40, simulator=False):
         self.fault, self.at, self.steps = fault, at, 0
+        self.simulator = simulator and subprocess.Popen(["sleep", "600"], close_fds=False)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -70,6 +75,15 @@ class Faulty(gym.Env):
             os._exit(7)
         if fault == "hangs":
             time.sleep(600)
+        while fault == "retries":
+            with contextlib.suppress(Exception):
+                time.sleep(600)
+        if fault == "deadlocks":  # In native code, which no signal interrupts.
+            mutex = ctypes.create_string_buffer(64)
+            for _ in range(2):
+                ctypes.CDLL(None).pthread_mutex_lock(mutex)
+        if fault == "exits":
+            sys.exit(0)
         level = np.full(1 if fault == "shape" else 3, np.nan if fault == "obs" else 0.5, np.float32)
         reward = {"reward": np.nan, "huge": 1e30}.get(fault, 1.0)
         return {"level": level, "mode": 2 if fault == "mode" else 1}, reward, False, False, {}
@@ -104,7 +118,22 @@ class SharedRandom(Drifting):
         return np.float32([np.random.rand()]), float(action), False, False, {}
 
 
-for cls in (Spaces, Faulty, Drifting, Saved, SharedRandom):
+class Remote(Spaces):
+    """Needs the right credentials, and shows them when it fails, as careless clients do."""
+
+    def __init__(self, token, database=None, fails=False):
+        super().__init__()
+        self.token, self.fails = token, fails
+        assert token == os.environ["PLANT"]
+        assert database in (None, f"db://me:{os.environ.get('DB')}@host")
+
+    def step(self, action):
+        if self.fails:
+            raise ConnectionError(f"refused {self.token}")
+        return super().step(action)
+
+
+for cls in (Spaces, Faulty, Drifting, Saved, SharedRandom, Remote):
     gym.register(f"{cls.__name__}-v0", cls, max_episode_steps=5)
 gym.register("Endless-v0", Drifting)
 gym.register("Normalised-v0", lambda: gym.wrappers.NormalizeObservation(Spaces()))
