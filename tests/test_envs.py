@@ -1,9 +1,11 @@
 import multiprocessing
+import re
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
-from helpers import PROBES, rounds, small, train
+from helpers import PROBES, forked, processes_here, rounds, small, train
 from rlx.plugins.envs import copies
 from rlx.plugins.envs.gymnasium_env import Gymnasium, GymnasiumConfig
 
@@ -70,7 +72,9 @@ def test_evaluating_more_often_does_not_change_training():
         ("raises", 0, r"step 40 .*ZeroDivisionError: the tank is empty \(.*odd_envs.py, line \d+"),
         ("raises", 1, r"step 40 .*ZeroDivisionError: the tank is empty \(.*odd_envs.py, line \d+"),
         ("dies", 1, "step 40 .*died with exit code 7"),
-        ("hangs", 1, "step 40 .*no answer in 5 s"),
+        ("hangs", 1, "step 40 .*no answer in 1 s"),
+        ("retries", 0, r"step 40 .*Faulty-v0 .*no answer in 1 s .*odd_envs.py, line \d+"),
+        ("exits", 0, r"step 40 .*SystemExit: 0 \(.*odd_envs.py, line \d+"),
     ],
 )
 def test_a_faulty_env_stops_the_run_and_the_last_checkpoint_stays(fault, workers, message):
@@ -78,7 +82,7 @@ def test_a_faulty_env_stops_the_run_and_the_last_checkpoint_stays(fault, workers
         "env.id=odd_envs:Faulty-v0",
         f"env.kwargs.fault={fault}",
         f"env.workers={workers}",
-        "env.timeout=5",
+        f"env.timeout={1 if fault in ('hangs', 'retries') else 600}",
     )
     with pytest.raises(RunError, match=message):
         train("ppo", *settings, "run_dir=run")
@@ -88,6 +92,25 @@ def test_a_faulty_env_stops_the_run_and_the_last_checkpoint_stays(fault, workers
     assert state["position"]["step"] == 32
     assert all(np.isfinite(values).all() for values in weights.values())
     assert not multiprocessing.active_children()
+
+
+@pytest.mark.slow
+def test_a_hang_in_native_code_ends_the_process_with_the_env_and_the_step():
+    settings = "env.id=odd_envs:Faulty-v0", "env.kwargs.fault=deadlocks", "env.timeout=1", "run_dir=run"
+    output = forked("train", *small("ppo", *settings), code=1)
+    assert re.search(r"(?s)Faulty-v0 .*no answer in 1 s.*odd_envs.py, line \d+.*after step 39", output)
+    assert RunFolder.find("run").summary()["status"] == "failed"
+
+
+@pytest.mark.parametrize("fault", [pytest.param("dies", marks=pytest.mark.slow), "raises"])
+def test_what_a_subprocess_started_ends_with_it(fault):
+    settings = {"kwargs": {"fault": fault, "at": 1, "simulator": True}, "workers": 1, "timeout": 600}
+    with Gymnasium(GymnasiumConfig(id="odd_envs:Faulty-v0", **settings)) as env:
+        [simulator] = [process for process in processes_here() if process.name() == "sleep"]
+        env.reset([0])
+        with pytest.raises(RunError, match=r"exit code 7|tank is empty"):
+            play(env, 1)
+    assert not psutil.wait_procs([simulator], 10)[1] or simulator.status() == psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize(
@@ -121,6 +144,17 @@ def test_episodes_in_progress_are_restored(name, workers):
         play(first, 23)
         assert second.restore(first.state_dict())[1] == []
         np.testing.assert_equal(play(second, 30), play(first, 30))
+
+
+def test_a_box2d_episode_does_not_depend_on_those_before_it():
+    config, rng = GymnasiumConfig(id="BipedalWalker-v3", max_episode_steps=150), np.random.default_rng(0)
+    with Gymnasium(config) as env:
+        env.reset([1])
+        for _ in range(6):
+            for action in rng.uniform(-1, 1, (130, 1, 4)).astype(np.float32):
+                env.step({"action": action})
+            with Gymnasium(config) as fresh:
+                assert fresh.restore(env.state_dict())[1] == []
 
 
 def test_a_reset_forgets_what_earlier_episodes_carried():

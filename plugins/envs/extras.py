@@ -3,6 +3,7 @@
 import importlib
 import re
 import warnings
+from typing import Any
 
 import gymnasium as gym
 from rlx.plugins.envs.doom import Doom
@@ -16,6 +17,17 @@ _REGISTERED_ELSEWHERE = (
 )
 # The package of a Gymnasium env's entry point, which is also the extra, and what it imports.
 _BUILT_IN = {"box2d": ("Box2D", "pygame"), "mujoco": ("mujoco", "imageio")}
+_KEEP_THEIR_WORLD = "gymnasium.envs.box2d.bipedal_walker", "gymnasium.envs.box2d.car_racing"
+
+
+class _NewWorld(gym.Wrapper):
+    """A used Box2D world solves contacts in another order, so an episode would depend on those before it."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        env: Any = self.env.unwrapped
+        env._destroy()
+        env.world = type(env.world)(gravity=tuple(env.world.gravity))
+        return self.env.reset(seed=seed, options=options)
 
 
 def load(name: str) -> None:
@@ -35,5 +47,7 @@ def load(name: str) -> None:
 
 
 def adapt(env: gym.Env) -> gym.Env:
+    if type(env.unwrapped).__module__ in _KEEP_THEIR_WORLD:
+        return _NewWorld(env)
     is_doom = any(base.__module__.startswith("vizdoom.") for base in type(env.unwrapped).__mro__)
     return Doom(env) if is_doom else env

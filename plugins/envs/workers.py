@@ -1,10 +1,12 @@
 """Copies of a Gymnasium env, shared out among subprocesses that step at the same time."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
@@ -13,6 +15,7 @@ import numpy as np
 from rlx.plugins.envs.copies import Copies
 from rlx.plugins.envs.goals import GOALS
 from rlx.plugins.envs.making import Facts, GymnasiumConfig
+from rlx.plugins.envs.watchdog import ticks
 
 from rlx.core import Arrays, EnvStep, GlobalRandom, InputError, RunError, describe
 
@@ -23,11 +26,12 @@ def _exit_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)
 
 
 def _serve(pipe: Connection, config: GymnasiumConfig, count: int) -> None:
-    # Ctrl-C reaches the whole process group, and the parent still needs us for its last checkpoint.
+    os.setpgid(0, 0)  # So that any simulator which the env starts can be ended with it.
+    # A scheduler signals every process, and the parent still needs us for its last checkpoint.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -38,7 +42,7 @@ def _serve(pipe: Connection, config: GymnasiumConfig, count: int) -> None:
                 if method == "reset":
                     GlobalRandom.seed(values[0][0])
                 pipe.send(getattr(copies, method)(*values))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         with contextlib.suppress(OSError):
             pipe.send(error if isinstance(error, InputError) else RunError(describe(error)))
 
@@ -53,7 +57,7 @@ class Workers:
     def __init__(self, config: GymnasiumConfig, count: int) -> None:
         shares = np.array_split(np.arange(count), min(config.workers, count))
         self._slices = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
-        self._timeout = None  # Starting up may take longer than a step.
+        self._timeout: float | None = None  # Starting up may take longer than a step.
         context = multiprocessing.get_context("spawn")
         self._pipes, self._processes = [], []
         for share in shares:
@@ -70,23 +74,31 @@ class Workers:
             raise
         self._timeout = config.timeout
 
-    def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Ask as many workers as there are `arguments`."""
+    def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]], steps: int = 1) -> list[Any]:
+        """Ask as many workers as there are `arguments`, for the work of so many `steps`."""
         for pipe, values in zip(self._pipes, arguments, strict=False):
             with contextlib.suppress(OSError):  # A dead worker is reported below, with its last words.
                 pipe.send((method, values))
-        answers = []
-        for pipe, process in zip(self._pipes[: len(arguments)], self._processes, strict=False):
-            if self._timeout and not pipe.poll(self._timeout):
-                raise RunError(f"its subprocess gave no answer in {self._timeout:g} s (env.timeout)")
-            try:
-                answers.append(pipe.recv())
-            except (EOFError, OSError) as error:
-                process.join(_CLOSING_SECONDS)
-                raise RunError(f"its subprocess died with exit code {process.exitcode}") from error
-            if isinstance(answers[-1], Exception):
-                raise answers[-1]
-        return answers
+        return [self._answer(index, steps) for index in range(len(arguments))]
+
+    def _answer(self, index: int, steps: int) -> Any:
+        pipe, process = self._pipes[index], self._processes[index]
+        patience, tick = ticks(self._timeout) if self._timeout else (math.inf, 1.0)
+        waited = 0
+        try:
+            while not pipe.poll(tick):
+                # A process that the env has forked holds the pipe open.
+                if not process.is_alive() and not pipe.poll():
+                    raise EOFError
+                if (waited := waited + 1) >= patience * steps:
+                    raise RunError(f"its subprocess gave no answer in {self._timeout:g} s (env.timeout)")
+            answer = pipe.recv()
+        except (EOFError, OSError) as error:
+            process.join(_CLOSING_SECONDS)
+            raise RunError(f"its subprocess died with exit code {process.exitcode}") from error
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
     def facts(self) -> Facts:
         return self._facts
@@ -121,7 +133,9 @@ class Workers:
         return [episode for part in self._ask("episodes", [()] * len(self._slices)) for episode in part]
 
     def restore(self, episodes: Sequence[dict[str, Any]]) -> tuple[Arrays, np.ndarray]:
-        obs, exact = zip(*self._ask("restore", [(episodes[share],) for share in self._slices]), strict=True)
+        replayed = 1 + max(len(taken) for episode in episodes for taken in episode["actions"].values())
+        shares = [(episodes[share],) for share in self._slices]
+        obs, exact = zip(*self._ask("restore", shares, replayed), strict=True)
         return _join(obs), np.concatenate(exact)
 
     def close(self) -> None:
@@ -129,7 +143,11 @@ class Workers:
             with contextlib.suppress(OSError):
                 pipe.send(None)
             pipe.close()
-        for process in self._processes:
-            process.join(_CLOSING_SECONDS)
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        while self._processes:
+            process = self._processes.pop()
+            process.join(max(deadline - time.monotonic(), 0))
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.kill()
             process.join()

@@ -1,0 +1,79 @@
+"""Ending a call that never returns, in an env that runs in this process.
+
+A thread looks at the main thread's stack now and then, so a step pays nothing for being watched.
+"""
+
+import itertools
+import logging
+import os
+import signal
+import sys
+import threading
+import traceback
+from types import FrameType
+
+log = logging.getLogger(__name__)
+
+_LONGEST_TICK, _GRACE_SECONDS = 1.0, 5.0
+# Nothing else uses it, and by default it is ignored. Schedulers and test runners have SIGUSR1 and SIGALRM.
+_SIGNAL = signal.SIGURG
+_DEBUGGERS = "bdb", "pydevd"
+
+
+class Hung(BaseException):
+    """Not an `Exception`, which an env that retries for ever would swallow."""
+
+
+def ticks(timeout: float) -> tuple[int, float]:
+    """`timeout` as so many waits of so many seconds. Time spent suspended then counts as one wait."""
+    seconds = min(timeout / 4, _LONGEST_TICK)
+    return round(timeout / seconds), seconds
+
+
+class Watchdog:
+    """Watches each call that the code in the file `caller` makes, until it is closed."""
+
+    _overdue: tuple["Watchdog", FrameType] | None = None
+
+    def __init__(self, env_id: str, caller: str, timeout: float | None) -> None:
+        self._id, self._caller = env_id, caller
+        self._reason = f"it gave no answer in {timeout or 0:g} s (env.timeout)"
+        self._closed = threading.Event()
+        if timeout and threading.current_thread() is threading.main_thread():
+            signal.signal(_SIGNAL, self._interrupt)
+            threading.Thread(target=self._watch, args=(threading.get_ident(), timeout), daemon=True).start()
+
+    def _call(self, innermost: FrameType | None) -> FrameType | None:
+        """The frame of the call in progress. There is none to watch under a debugger."""
+        frames = [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
+        if any(frame.f_globals.get("__name__") in _DEBUGGERS for frame in frames):
+            return None
+        pairs = itertools.pairwise(frames)
+        return next((called for called, caller in pairs if caller.f_code.co_filename == self._caller), None)
+
+    @staticmethod
+    def _interrupt(number: int, frame: FrameType | None) -> None:
+        if Watchdog._overdue and frame:
+            (watchdog, call), Watchdog._overdue = Watchdog._overdue, None
+            if watchdog._call(frame) is call:
+                raise Hung(watchdog._reason)
+
+    def _watch(self, main: int, timeout: float) -> None:
+        patience, tick = ticks(timeout)
+        call, waited = None, 0
+        while not self._closed.wait(tick):
+            innermost = sys._current_frames().get(main)
+            before, call = call, self._call(innermost)
+            waited = waited + 1 if call and call is before else 0
+            if call and waited == patience:
+                Watchdog._overdue = self, call
+                signal.pthread_kill(main, _SIGNAL)
+            elif innermost and (waited - patience) * tick > _GRACE_SECONDS:
+                place = f"{innermost.f_code.co_filename}, line {innermost.f_lineno}"
+                log.critical(
+                    "The env %s failed: %s, and cannot be interrupted (%s)", self._id, self._reason, place
+                )
+                os._exit(1)
+
+    def close(self) -> None:
+        self._closed.set()
