@@ -1,0 +1,2 @@
+def get_reward(data):
+    return -abs(data["next_level"] - 2)

@@ -1,0 +1,14 @@
+- env=logs
+- agent=likelihood
+- env.graph='graph.yaml'
+- env.data=['logs.npz']
+- compile=false
+- tracking.enabled=false
+- network.hidden=[2]
+- checkpoint.keep=1
+- steps=20
+- eval.every=10
+- agent.rollout_steps=10
+- agent.members=2
+- agent.horizon=2
+- run_dir=fit

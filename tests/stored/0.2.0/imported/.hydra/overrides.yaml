@@ -1,0 +1,7 @@
+- experiment=/tmp/tmpiu664pzf/imported.yaml
+- compile=false
+- env.id=CartPole-v1
+- run_dir=imported
+- tracking.enabled=false
+- eval.episodes=2
+- hydra.mode=RUN

@@ -1,0 +1,16 @@
+- agent=sac
+- env.id=stored_env:Short-v0
+- agent.rollout_steps=16
+- agent.updates=2
+- agent.warmup=16
+- agent.batch_size=8
+- steps=64
+- eval.every=32
+- checkpoint.every=32
+- eval.episodes=2
+- callback=plateau
+- run_dir=run
+- compile=false
+- tracking.enabled=false
+- network.hidden=[2]
+- checkpoint.keep=1

@@ -1,0 +1,14 @@
+- agent=ppo
+- agent.rollout_steps=16
+- agent.epochs=1
+- agent.batch_size=16
+- network.hidden=[2]
+- steps=64
+- eval.every=32
+- checkpoint.every=32
+- compile=false
+- tracking.enabled=false
+- eval.episodes=2
+- checkpoint.keep=1
+- agent.lr=0.00593932
+- seed=0
