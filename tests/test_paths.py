@@ -11,7 +11,7 @@ import pytest
 import stable_baselines3
 import yaml
 from graph_runs import QUICK, SMALL_CONTROLLER, SMALL_FIT
-from helpers import all_runs, client, forked, small, summaries, write
+from helpers import all_runs, client, rlx, small, summaries, write
 from hypothesis import given
 from hypothesis import strategies as st
 from in_process import cli
@@ -122,9 +122,9 @@ def test_a_sweep_over_paths_and_its_record_in_mlflow():
     for name in ("é 1", "é=2"):
         cli("train", *small("ppo", f"run_dir={name}"))
     settings = "init_from=é 1,é=2", f"sweep_dir={ODD}", f"name={HOSTILE}", f"tracking.experiment={HOSTILE}"
-    forked("sweep", *small("ppo", *settings), "--jobs", 1)
+    rlx("sweep", *small("ppo", *settings), "--jobs", 1)
     assert {RunFolder(run).config()["init_from"] for run in summaries(ODD)} == {"é 1", "é=2"}
     assert "<b>" not in Path(ODD, "report.html").read_text()
-    forked("sync", ODD)
+    cli("sync", ODD)
     assert len(all_runs(client())) == 3
     assert client().get_experiment_by_name(HOSTILE)

@@ -26,7 +26,9 @@ Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...",
 Trust = Annotated[bool, typer.Option("--trust", help="Run Python files that the run folder carries.")]
 Which = Annotated[
     str | None,
-    typer.Option("--checkpoint", metavar="best|last|STEP", help="By default, the one that the run scored."),
+    typer.Option(
+        "--checkpoint", metavar="best|last|STEP", help="The checkpoint to use. By default, the scored one."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Stochastic = Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")]
@@ -77,7 +79,8 @@ def train(
     config_dir: ConfigDir = None,
     config_name: ConfigName = "config",
     cfg: Annotated[
-        Shown | None, typer.Option("--cfg", "-c", help="Print the config and do not train.")
+        Shown | None,
+        typer.Option("--cfg", "-c", metavar="job|hydra|all", help="Print the config and do not train."),
     ] = None,
     resolve: Annotated[bool, typer.Option("--resolve", help="With --cfg: resolve interpolations.")] = False,
     package: Annotated[
@@ -173,8 +176,12 @@ def fit(
 
 @app.command()
 def compare(
-    runs: Annotated[list[str], typer.Argument(metavar="SWEEP_OR_RUN...", help="Or any folder above them.")],
-    metric: Annotated[str | None, typer.Option(help="By default, the runs' own eval.metric.")] = None,
+    runs: Annotated[
+        list[str], typer.Argument(metavar="SWEEP_OR_RUN...", help="Their folders, or any folder above them.")
+    ],
+    metric: Annotated[
+        str | None, typer.Option(help="The score to compare. By default, the runs' own eval.metric.")
+    ] = None,
     as_json: Json = False,
     csv: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write the table here.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report here.")] = None,
@@ -188,7 +195,7 @@ def compare(
 @app.command()
 def sync(
     runs: Annotated[
-        list[str] | None, typer.Argument(metavar="[SWEEP_OR_RUN]...", help="By default, all.")
+        list[str] | None, typer.Argument(metavar="[SWEEP_OR_RUN]...", help="What to send. By default, all.")
     ] = None,
     uri: Annotated[str | None, typer.Option(help="A tracking URI other than the runs' own.")] = None,
 ) -> None:
@@ -222,7 +229,7 @@ def evaluate(
     overrides: Overrides = None,
     checkpoint: Which = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, max=1_000_000, help="By default, the run's own.")
+        int | None, typer.Option(min=1, max=1_000_000, help="How many to play. By default, as the run did.")
     ] = None,
     stochastic: Stochastic = False,
     video: Annotated[
@@ -235,7 +242,10 @@ def evaluate(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="REPORT.html", help="With --data. By default, in the run folder."
+            "--output",
+            "-o",
+            metavar="REPORT.html",
+            help="The report on --data. By default, in the run folder.",
         ),
     ] = None,
     as_json: Json = False,
@@ -263,7 +273,7 @@ def record(
     stochastic: Stochastic = False,
     min_return: Annotated[float | None, typer.Option(help="Keep only episodes that reach this.")] = None,
     seed: Annotated[
-        int | None, typer.Option(min=0, max=2**31, help="The first episode's. By default, not evaluation's.")
+        int | None, typer.Option(min=0, max=2**31, help="The first episode's seed. By default, a fresh one.")
     ] = None,
     trust: Trust = False,
 ) -> None:
@@ -279,7 +289,7 @@ def record(
 def export(
     run: Run,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="By default, in the run folder.")
+        Path | None, typer.Option("--output", "-o", help="The ONNX file. By default, in the run folder.")
     ] = None,
     checkpoint: Which = None,
     graph: Annotated[
@@ -299,7 +309,7 @@ def export(
 def optimize(
     run: Run,
     reward: Annotated[
-        Path | None, typer.Option(metavar="FILE.py", help="By default, a controller's own.")
+        Path | None, typer.Option(metavar="FILE.py", help="The reward file. By default, a controller's own.")
     ] = None,
     trials: Annotated[int, typer.Option(min=1, max=100_000, help="How many values to try.")] = 64,
     horizon: Annotated[
@@ -366,10 +376,10 @@ def new(
 @app.command("list")
 def list_(
     kind: Annotated[
-        str | None, typer.Argument(help="env, agent, network, memory, callback or experiment.")
+        str | None, typer.Argument(help="env, agent, network, memory, source, callback or experiment.")
     ] = None,
 ) -> None:
-    """List the envs, agents, networks, memories, callbacks and presets."""
+    """List the envs, agents, networks, memories, sources, callbacks and presets."""
     from rlx.app import listing
 
     _use_working_directory()
@@ -378,7 +388,10 @@ def list_(
 
 @app.command()
 def ui(
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default, 5000 or the next.")] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help="To listen on. By default, 5000 or the next free one."),
+    ] = None,
     uri: Annotated[str | None, typer.Option(help="A tracking URI other than the default.")] = None,
 ) -> None:
     """Start MLflow's UI on this machine alone, and print the link to the charts."""

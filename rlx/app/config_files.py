@@ -39,6 +39,11 @@ def read(path: Path) -> tuple[str, Any]:
     return text, content
 
 
+def heading(text: str) -> str:
+    """The comment with which a config file says what it is, if it has one."""
+    return next((line[2:] for line in text.splitlines()[:2] if line.startswith("# ") and "@" not in line), "")
+
+
 def _as_overrides(defaults: Any) -> list[Any]:
     """A defaults list in which `agent: sac` replaces our choice. Hydra wants such entries last."""
     entries = [

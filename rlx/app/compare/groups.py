@@ -26,7 +26,11 @@ _NEVER = (
     "env.image_layout",
 )
 # They leave a run's result much as it is, so they count only in a sweep that is about them.
-_IF_SWEPT = ("device", "threads", "compile", "env.workers", "env.timeout", "eval.num_envs")
+_IF_SWEPT: tuple[str, ...] = ("device", "threads", "compile", "env.workers", "env.timeout", "eval.num_envs")
+_IF_SWEPT += tuple(
+    f"source.{key}"
+    for key in ("address", "colocate", "cpus", "gpus", "threads", "restarts", "timeout", "wait")
+)
 # What counts is whether it found a mask.
 _MASK = "env.action_mask"
 _PLUGINS = {f"{kind}._target_": kind for kind in KINDS}
