@@ -41,6 +41,8 @@ REFERENCE |= {
     f"{agent}_cartpole": (475, 3)
     for agent in (
         "vpg",
+        "impala",
+        "apex",
         "discrete_sac",
         "bc",
         "dqfd",

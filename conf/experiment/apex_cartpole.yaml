@@ -6,9 +6,15 @@ defaults:
 steps: 100000
 env:
   id: CartPole-v1
-  num_envs: 4
+  num_envs: 8
+network:
+  hidden: [64, 64]
 agent:
-  lr: 1e-3
+  lr: 3e-3
+  gamma: 0.995
+  n_step: 10
+  batch_size: 64
+  replay_ratio: 4.0
   rollout_steps: 32
   target_every: 500
   schedules:
@@ -16,6 +22,6 @@ agent:
 memory:
   capacity: 100000
 eval:
-  every: 5000  # its score swings from one round to the next
+  episodes: 50  # it can drift off the track in a few episodes of many
   final_episodes: 100
   num_envs: 50
