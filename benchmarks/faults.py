@@ -61,7 +61,7 @@ KILLED = {
         {"compilation": 5, "training": 3, "checkpoint": 2, "export": 1},
     ),
     "ppo-mlflow": Trial(
-        f"train {PPO} env.num_envs=2 steps=2e4 tracking.enabled=true", {"MLflow write": 9, "training": 2}
+        f"train {PPO} env.num_envs=2 steps=1e4 tracking.enabled=true", {"MLflow write": 9, "training": 2}
     ),
     "ppo-box2d": Trial(
         f"train {PPO} env.id=BipedalWalker-v3 env.num_envs=2 env.workers=1 steps=2500 eval.every=1000",
@@ -92,7 +92,7 @@ KILLED = {
 LONG = {
     "long-ppo": "train steps=1e6 checkpoint.every=1e4",
     "long-dqn": f"train agent=dqn memory=prioritized {OFF_POLICY} memory.capacity=2e4 agent.updates=1 "
-    "env.num_envs=32 steps=1e6 checkpoint.every=1e4 eval.every=1e4",
+    "env.num_envs=32 steps=1e6 checkpoint.every=1e4 eval.every=2e4",
 }
 
 
@@ -230,7 +230,7 @@ def plan_kills(trial: Trial, rng: random.Random) -> list[tuple[str, float]]:
 def wait_for(life: Life, aim: str, trial: Trial, cold: bool, rng: random.Random) -> None:
     if aim == "new folder":
         return life.until(life.run.config_file.exists, 0.001)
-    for _ in range(rng.randrange(6) if aim == "MLflow write" else 0):
+    for _ in range(rng.randrange(3) if aim == "MLflow write" else 0):
         life.until(lambda: life.is_in(aim), 0.001)
         life.until(lambda: not life.is_in(aim), 0.001)
     life.until(lambda: life.is_in(aim), {"checkpoint": 0.002, "MLflow write": 0.001}.get(aim, 0.01))

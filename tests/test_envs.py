@@ -1,5 +1,8 @@
 import multiprocessing
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -102,15 +105,26 @@ def test_a_hang_in_native_code_ends_the_process_with_the_env_and_the_step():
     assert RunFolder.find("run").summary()["status"] == "failed"
 
 
-@pytest.mark.parametrize("fault", [pytest.param("dies", marks=pytest.mark.slow), "raises"])
-def test_what_a_subprocess_started_ends_with_it(fault):
-    settings = {"kwargs": {"fault": fault, "at": 1, "simulator": True}, "workers": 1, "timeout": 600}
-    with Gymnasium(GymnasiumConfig(id="odd_envs:Faulty-v0", **settings)) as env:
-        [simulator] = [process for process in processes_here() if process.name() == "sleep"]
-        env.reset([0])
-        with pytest.raises(RunError, match=r"exit code 7|tank is empty"):
-            play(env, 1)
-    assert not psutil.wait_procs([simulator], 10)[1] or simulator.status() == psutil.STATUS_ZOMBIE
+WITH_A_SIMULATOR = """
+import os, numpy
+from rlx.plugins.envs.gymnasium_env import Gymnasium, GymnasiumConfig
+kwargs = {"fault": "dies", "at": 1, "simulator": True}
+with Gymnasium(GymnasiumConfig(id="odd_envs:Faulty-v0", kwargs=kwargs, workers=1)) as env:
+    env.reset([0])
+    %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [("env.step({'action': numpy.array([0])})", 1), ("os.kill(os.getpid(), 9)", -9)]
+)
+def test_what_a_subprocess_started_ends_with_it_and_with_the_run(ending, code):
+    with Path("errors").open("w") as errors:
+        assert subprocess.call([sys.executable, "-c", WITH_A_SIMULATOR % ending], stderr=errors) == code
+    assert code < 0 or "died with exit code 7" in Path("errors").read_text()
+    started = [each for each in processes_here() if each not in psutil.Process().children(recursive=True)]
+    psutil.wait_procs(started, timeout=10)
+    assert not set(started) & set(processes_here())
 
 
 @pytest.mark.parametrize(

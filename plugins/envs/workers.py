@@ -43,8 +43,10 @@ def _serve(pipe: Connection, config: GymnasiumConfig, count: int) -> None:
                     GlobalRandom.seed(values[0][0])
                 pipe.send(getattr(copies, method)(*values))
     except (Exception, SystemExit) as error:
-        with contextlib.suppress(OSError):
+        try:
             pipe.send(error if isinstance(error, InputError) else RunError(describe(error)))
+        except OSError:  # The parent is gone.
+            os.killpg(0, signal.SIGKILL)
 
 
 def _join(parts: Sequence[Arrays]) -> Arrays:
