@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from rlx.app.sweep.slots import SlotsConfig, make_slots, named_gpus
 from rlx.core import InputError
 from rlx.core.cores import usable_cores
 from rlx.io.run_folder import RunFolder
+from rlx.io.sweep_folder import SweepFolder
 from rlx.testing.contract import same_weights
 
 WITNESS = ("env.id=sweep_envs:Witness-v0", "sweep_dir=sweep")
@@ -79,6 +82,47 @@ def test_a_mistake_is_named_before_any_job(dry_run, overrides, message):
     assert not list(Path().iterdir())
 
 
+CAPPED = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+from rlx.app.compose import run_hydra
+from rlx.core import InputError
+for line in sys.argv[1:]:
+    try:
+        run_hydra([*line.split(), "hydra.sweeper.dry_run=true"], print, flags=["--multirun"])
+    except InputError as error:
+        print(error)
+"""
+
+
+def test_an_absurd_sweep_is_refused_under_a_memory_cap():
+    absurd = (
+        "seed=range(1000000)",
+        "seed=shuffle(range(1000000000000))",
+        "seed=sort(range(1000000000000),reverse=true)",
+        "agent.lr=shuffle(range(0.1,0.9,1e-12))",
+        "agent.lr=range(0.1,0.9,0.0)",
+        "seed=range(1000) steps=range(1,1001)",
+        "search=tpe search.trials=1000000",
+        "search=tpe search.trials=10000 search.seeds=100",
+        "search=tpe agent.lr=range(0.1,0.9,1e-12)",
+    )
+    command = [sys.executable, "-c", CAPPED, *absurd]
+    lines = subprocess.check_output(
+        command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    ).splitlines()
+    assert len(lines) == len(absurd)
+    assert all("10,000" in line or "10000" in line for line in lines), lines
+
+
+def test_a_second_process_on_a_sweeps_folder_is_refused():
+    folder = SweepFolder(Path("sweep"))
+    folder.update_summary(started="now", status="running")
+    with folder.owned(), pytest.raises(InputError, match="Another process is training in sweep"):
+        run_hydra(small("ppo", "seed=0,1", "sweep_dir=sweep"), print, flags=["--multirun"])
+    assert sorted(path.name for path in folder.path.iterdir()) == [".locks", "sweep.json"]
+
+
 @pytest.mark.parametrize(
     ("outer", "settings", "slots"),
     [
@@ -118,6 +162,16 @@ def test_each_job_takes_the_next_free_gpu():
     meanwhile = [job["gpu"] for job in jobs if long["start"] < job["start"] < long["end"]]
     assert len(meanwhile) > 1
     assert long["gpu"] not in meanwhile
+
+
+def test_swept_values_are_text_and_never_a_path():
+    values = "'../../up'", "'/tmp/x y'", "'$(touch ran);[bold]<b>'"
+    output = rlx("sweep", *small("ppo", *WITNESS, "steps=16", f"env.kwargs.name={','.join(values)}"))
+    assert sorted(each["swept"]["env.kwargs.name"] for each in summaries("sweep").values()) == sorted(values)
+    assert all(re.fullmatch("[0-9a-f]{12}", path.stem) for path in Path("sweep").glob("[jr]*s/*"))
+    assert sorted(path.name for path in Path().iterdir()) == ["outputs", "sweep"]
+    assert values[2] in output
+    assert "<b>'" not in Path("sweep/report.html").read_text()
 
 
 def test_a_job_on_each_core_has_one_thread_and_equals_the_same_run_alone():

@@ -17,6 +17,7 @@ import psutil
 _GUARDS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this puts every listener on loopback.
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",  # No URL, for its report that the statistics are off.
     "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the whole working directory.
 }
