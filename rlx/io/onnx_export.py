@@ -109,6 +109,8 @@ def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
         assert program is not None
         model = program.model_proto
         graph = model.graph
+        if any(each.type.tensor_type.shape.dim[0].dim_value for each in graph.input[: len(leaves)]):
+            raise RunError("the policy's code fixes the batch size, as len(tensor) does. Use tensor.shape[0]")
         # The exporter notes this machine's source paths on every part.
         for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
             del part.metadata_props[:]
