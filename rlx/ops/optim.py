@@ -4,9 +4,15 @@ import torch
 from torch import Tensor
 
 
+def _once(*scalars: Tensor) -> Tensor:
+    """Compiled code works a scalar out again for every few elements, unless it is stored with another."""
+    return torch.stack(scalars)
+
+
 def clip_by_norm(grad: Tensor, max_norm: Tensor) -> Tensor:
     """`grad`, scaled down to a length of `max_norm` if it is longer."""
-    return grad * (max_norm / (grad.square().sum().sqrt() + 1e-6)).clamp(max=1.0)
+    norm = grad.square().sum().sqrt()
+    return grad * _once((max_norm / (norm + 1e-6)).clamp(max=1.0), norm)[0]
 
 
 def adam_step(
@@ -24,8 +30,8 @@ def adam_step(
     decayed.mul_(torch.stack([beta1, beta2]))
     mean.lerp_(grad, 1 - beta1)
     square.lerp_(grad.square(), 1 - beta2)
-    spread = square.sqrt() * (1 - decayed[1]).rsqrt() + eps
-    params.sub_(lr / (1 - decayed[0]) * mean / spread)
+    rate, unbias = _once(lr / (1 - decayed[0]), (1 - decayed[1]).rsqrt())
+    params.sub_(rate * mean / (square.sqrt() * unbias + eps))
 
 
 def rmsprop_scale(grad: Tensor, square: Tensor, decay: Tensor, eps: Tensor) -> Tensor:
