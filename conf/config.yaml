@@ -29,6 +29,8 @@ pretrain:
   updates: 0  # updates on the dataset before the first env step
 
 device: auto  # cpu, cuda or cuda:N; auto takes a GPU for large updates
+learner:
+  devices: 1  # GPUs of this machine that share each update, from `device` on
 threads: auto  # by the size of the update
 compile: auto  # true, false, or auto: whenever possible
 precision: auto  # fp32, or bf16 for the update's wide matmuls; auto is fp32

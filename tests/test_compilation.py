@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import pytest
@@ -62,6 +61,38 @@ def test_inputs_of_another_dtype_or_stride_are_right_and_another_size_is_refused
             compiled({"a": wrong, "b": X})
 
 
+def test_constants_operators_that_allocate_and_reused_memory_are_all_replayed():
+    def mixed(toy, a, b):
+        product = (a + torch.tensor([1.0, 20.0, 300.0])).t() @ b.exp()
+        pooled = torch.conv1d(product[None], product[..., None])[0].sort(1).values
+        return (pooled @ pooled.cumsum(0)).sin() * toy.weight
+
+    example = np.random.default_rng(0).random((40, 3), np.float32) / 100
+    eager, step = step_of(mixed, example), step_of(mixed, example)
+    assert accelerate([step], True, print)
+    for scale in (-900, -1000):
+        inputs = {"a": example, "b": example + scale / 100}
+        np.testing.assert_allclose(step(inputs)["y"], eager(inputs)["y"], atol=1e-4)
+
+
+def test_a_value_that_is_kept_before_it_changes_is_the_old_one():
+    def swap(toy, a, b):
+        old = toy.weight.clone()
+        toy.weight.copy_(a[0] + b[0])
+        return old
+
+    step = step_of(swap)
+    assert accelerate([step], True, print)
+    np.testing.assert_array_equal(step({"a": X, "b": X})["y"], np.ones(3))
+
+
+def test_an_index_out_of_range_is_an_error_and_not_a_crash():
+    step = step_of(lambda toy, a, b: a.gather(1, b.long()) + toy.weight[b.long()], 0 * X)
+    assert accelerate([step], True, print)
+    with pytest.raises((IndexError, RuntimeError), match="out of bounds"):
+        step({"a": X, "b": X + 1e6})
+
+
 def test_weights_are_inputs_so_acting_never_goes_stale(compiled):
     compiled.module.weight.fill_(3)
     np.testing.assert_array_equal(compiled({"a": X, "b": X})["y"], -3 * X)
@@ -98,7 +129,8 @@ def test_building_and_tracing_do_not_run_the_update():
         assert all((optimizer.decayed == 1).all() for optimizer in update.optimizers)
         before = {name: values.copy() for name, values in capture(update).items()}
         native.cache_key(trainer.steps[0])
-        trace(purified(trainer.steps[0]))
+        pure = purified(trainer.steps[0])
+        trace(pure.run, pure.turns[0])
         np.testing.assert_equal(capture(update), before)
 
 
@@ -162,14 +194,14 @@ def test_racing_jobs_compile_once_and_a_damaged_cache_is_rebuilt(tmp_path, monke
     ]
     assert sorted(racer.communicate()[0] for racer in racers) == [b"", b"compiling\n"]
     assert [racer.returncode for racer in racers] == [0, 0]
-    [package] = cache.folder().glob("*.pt2")
+    [package] = cache.folder().glob("*.program")
     package.write_bytes(package.read_bytes()[:5000])
-    old = package.with_name("old-0.pt2")
+    old = package.with_name("old-0.program")
     with old.open("wb") as file:
         file.truncate(cache.LIMIT_BYTES)
     os.utime(old, (0, 0))
     subprocess.run([sys.executable, "-c", RACER, ROOT / "tests"], check=True)
-    assert any(map(zipfile.is_zipfile, cache.folder().glob("*.pt2")))
+    assert any(path.stat().st_size > 5000 for path in cache.folder().glob("*.program"))
     assert not old.exists()
 
 
@@ -187,7 +219,7 @@ def test_an_embedding_on_two_threads_repeats_exactly():
 
 @pytest.mark.slow
 def test_the_command_shows_compiling_only_when_it_must(tmp_path):
-    environment = {"RLX_CACHE_DIR": str(tmp_path), "AOTI_RUNTIME_CHECK_INPUTS": "1"}
+    environment = {"RLX_CACHE_DIR": str(tmp_path)}
     assert "Compiling the update" in rlx("train", *small("dqn", "compile=auto"), env=environment)
     assert "ompil" not in rlx(
         "train", *small("dqn", "compile=auto", "agent.lr=0.1", "seed=2"), env=environment

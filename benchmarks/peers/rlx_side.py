@@ -72,7 +72,7 @@ class Side:
             learner.practise(learner.updates, self.step)
             done += learner.updates
         for step in learner.steps:
-            step.use(step.run_eagerly)
+            step.use_eager()
         period = getattr(learner.config, "policy_delay", 1)
         with FlopCounterMode(display=False) as counter:
             learner.practise(period, self.step)

@@ -47,6 +47,7 @@ class _Episode:
 
     seed: int
     carried: Any
+    total: float = 0.0
     actions: deque[tuple[Any, ...]] = field(default_factory=lambda: deque(maxlen=MAX_REPLAYED_STEPS))
 
 
@@ -65,7 +66,7 @@ class Copies:
             raise
         self.observations, self.actions = self._facts.observations, self._facts.actions
         self._episodes = [_Episode(0, None)] * count
-        self._returns = np.zeros(count)
+        self._unended = np.zeros(count, bool)
         self._latest: list[Any] = [None] * count
 
     def facts(self) -> Facts:
@@ -86,7 +87,7 @@ class Copies:
 
     def _begin(self, index: int, seed: int) -> None:
         env = self.envs[index]
-        self._episodes[index], self._returns[index] = _Episode(seed, self._carried(env)), 0.0
+        self._episodes[index] = _Episode(seed, self._carried(env))
         self._latest[index], _ = env.reset(seed=seed)
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
@@ -97,28 +98,30 @@ class Copies:
         return self.observations.stack(self._latest)
 
     def step(self, actions: Arrays, active: np.ndarray | None) -> EnvStep:
-        # Whole batches are converted at once: for a quick env, NumPy's cost per call would outweigh its own.
-        count = len(self.envs)
-        flags = [True] * count if active is None else active.tolist()
-        work = zip(self.envs, self.actions.unstack(actions), flags, self._latest, strict=True)
-        results = [env.step(action) if on else (obs, 0.0, False, False, {}) for env, action, on, obs in work]
-        latest, rewards, *ends, infos = zip(*results, strict=True)
+        # NumPy is called as seldom as can be: for a quick env, its cost per call would outweigh the env's.
+        work = zip(self.envs, self.actions.unstack(actions), strict=True)
+        if active is None:
+            results = [env.step(action) for env, action in work]
+        else:
+            results = [
+                env.step(action) if on else (obs, 0.0, False, False, {})
+                for (env, action), on, obs in zip(work, active.tolist(), self._latest, strict=True)
+            ]
+        latest, rewards, terminated, truncated, infos = zip(*results, strict=True)
         self._latest = list(latest)
-        obs = next_obs = self.observations.stack(latest)
-        reward = _column(rewards, float)
-        terminated, truncated = _column(ends[0], bool), _column(ends[1], bool)
-
-        self._returns += reward
+        next_obs, reward = self.observations.stack(latest), _column(rewards, float)
         taken = zip(*[values.tolist() for values in actions.values()], strict=True)
-        for episode, action in zip(self._episodes, taken, strict=True):
+        for episode, action, earned in zip(self._episodes, taken, reward.tolist(), strict=True):
             episode.actions.append(action)
-        ended = {}
-        if any(ends[0]) or any(ends[1]):
-            for index in (terminated | truncated).nonzero()[0].tolist():
-                ended[index] = _numbers(infos[index])
-                self._begin(index, next_seed(self._episodes[index].seed))
-            obs = self.observations.stack(self._latest)
-        return EnvStep(obs, next_obs, reward, terminated, truncated, ended)
+            episode.total += earned
+        if not (any(terminated) or any(truncated)):
+            return EnvStep(next_obs, next_obs, reward, self._unended, self._unended, {})
+
+        flags, ended = (_column(terminated, bool), _column(truncated, bool)), {}
+        for index in np.logical_or(*flags).nonzero()[0].tolist():
+            ended[index] = _numbers(infos[index])
+            self._begin(index, next_seed(self._episodes[index].seed))
+        return EnvStep(self.observations.stack(self._latest), next_obs, reward, *flags, ended)
 
     def episodes(self) -> list[dict[str, Any]]:
         return [
@@ -129,7 +132,7 @@ class Copies:
                     leaf.name: np.array([action[position] for action in episode.actions], leaf.dtype)
                     for position, leaf in enumerate(self.actions)
                 },
-                "return": float(self._returns[index]),
+                "return": episode.total,
                 "obs": self.observations.stack([self._latest[index]]),
             }
             for index, episode in enumerate(self._episodes)
@@ -151,14 +154,14 @@ class Copies:
         self._begin(index, saved["seed"])
         for action in actions:
             self._latest[index], reward, terminated, truncated, _ = env.step(action)
-            self._returns[index] += _column([reward], float)[0]
+            self._episodes[index].total += _column([reward], float).item()
             if terminated or truncated:
                 return False
         taken = zip(*[values.tolist() for values in saved["actions"].values()], strict=True)
         self._episodes[index].actions.extend(taken)
         reached = self.observations.stack([self._latest[index]])
         same_obs = all(np.array_equal(reached[name], values) for name, values in saved["obs"].items())
-        return same_obs and self._returns[index] == saved["return"]
+        return same_obs and self._episodes[index].total == saved["return"]
 
     def close(self) -> None:
         for env in self.envs:

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import logging
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,19 +13,24 @@ from rlx.app import policies, provenance
 from rlx.app.callbacks import Callbacks
 from rlx.app.display import Display
 from rlx.app.plan import Plan
+from rlx.app.stored import is_fit
 from rlx.core.env import Env
 from rlx.core.errors import InputError, require, suggest
 from rlx.core.spaces import Arrays
 from rlx.engine import hardware
 from rlx.engine.accelerate import check_compiler
-from rlx.engine.assembly import make_agent, make_trainer, update_work
+from rlx.engine.assembly import Spaces, make_agent, make_trainer, update_work
 from rlx.engine.evaluation import evaluate, periodic_seeds
 from rlx.engine.fleet import Actors
+from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer
 from rlx.io import datasets, own_code
 from rlx.io.run_folder import RunFolder
 from rlx.nn.agent import Agent
 from rlx.nn.inputs import image_layouts
+from rlx.nn.self_taught import SelfTaught
+
+log = logging.getLogger(__name__)
 
 
 class Built:
@@ -47,16 +54,24 @@ class Built:
             with hardware.tuned(1):
                 agent, work = self._make_agent()
             self.work = work
+            if (devices := config.learner.devices) > 1 and (
+                isinstance(agent, SelfTaught) or is_fit(plan.as_dict())
+            ):
+                raise InputError(
+                    "A fit, or an agent that does its own updates, cannot share them. Drop learner.devices."
+                )
             keeps_cpu = earlier and config.device == "auto" and earlier["device"] == "cpu"
-            device = hardware.choose_device("cpu" if keeps_cpu else config.device, work)
+            device = hardware.choose_device(
+                "cpu" if keeps_cpu else config.device, work if devices == 1 else math.inf
+            )
             keeps_threads = earlier and config.threads == "auto"
             threads = (
                 earlier["threads"]
                 if earlier and keeps_threads
-                else hardware.choose_threads(config.threads, work)
+                else hardware.choose_threads(config.threads, work, devices if device.type == "cpu" else 1)
             )
             check_compiler(config.compile, device.type)
-            self.machine = provenance.machine(device, threads)
+            self.machine = provenance.machine(device, threads) | ({"devices": devices} if devices > 1 else {})
             stack.enter_context(hardware.tuned(threads))
             self.trainer = self._make_trainer(agent, device, dataset, stack)
             self._check_metric()
@@ -69,7 +84,7 @@ class Built:
         agent = self._agent_maker()(self.env)
         return agent, update_work(agent, self.env, self.env.num_envs * (self.plan.actors or 1))
 
-    def _agent_maker(self) -> Callable[[Env], Agent]:
+    def _agent_maker(self) -> Callable[[Env | Spaces], Agent]:
         plan = self.plan
         return functools.partial(
             make_agent, plan.agent, plan.network, layouts=self.layouts, seed=plan.run.seed
@@ -83,7 +98,18 @@ class Built:
         if plan.actors:
             source = stack.enter_context(contextlib.closing(plan.source.build(self.env.files)))
             actors = Actors(source, plan.env.build, self._agent_maker())
-        return make_trainer(plan.run, agent, plan.memory, self.env, self.eval_env, device, dataset, actors)
+        make_learner = self._leader_maker(stack) if plan.run.learner.devices > 1 else Learner
+        envs = self.env, self.eval_env
+        return make_trainer(plan.run, agent, plan.memory, *envs, device, dataset, actors, make_learner)
+
+    def _leader_maker(self, stack: contextlib.ExitStack) -> Callable[..., Learner]:
+        from rlx.engine.team import Leader, Team
+
+        plan, spaces = self.plan, Spaces(self.env.observations, self.env.actions)
+        plugins = tuple((choice.kind, choice.target) for choice in (plan.agent, plan.network))
+        team = Team(plan.run.learner.devices, functools.partial(self._agent_maker(), spaces), plugins)
+        log.info("%d processes share each update, which therefore runs eagerly.", team.size)
+        return lambda *arguments: stack.enter_context(contextlib.closing(Leader(team, *arguments)))
 
     def __enter__(self) -> Self:
         return self

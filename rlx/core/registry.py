@@ -76,6 +76,10 @@ def add_folder(folder: Path) -> None:
         _folders.append(folder)
 
 
+def folders() -> list[Path]:
+    return list(_folders)
+
+
 def _files(root: Path, package: str) -> Iterator[tuple[str, Path]]:
     for path in sorted(filter(Path.is_file, root.rglob("*.py"))):
         parts = path.relative_to(root).with_suffix("").parts

@@ -41,6 +41,6 @@ def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Cal
                 raise InputError(f"{reason}. Mend that, or set compile=false.") from error
             log.warning("%s. Running eagerly.", reason)
             for each in steps:
-                each.use(each.run_eagerly)
+                each.use_eager()
             return False
     return True

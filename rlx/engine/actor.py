@@ -17,8 +17,8 @@ from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom, capture
 from rlx.engine import hardware
 from rlx.engine.accelerate import accelerate
-from rlx.engine.collector import Collector
 from rlx.engine.learner import Learner
+from rlx.engine.rolling import collector_class
 from rlx.engine.tally import Tally
 from rlx.nn.agent import Agent
 from rlx.nn.policy import Policy
@@ -101,7 +101,7 @@ class Actor:
         # It lays the weights out as in a local run, which gives the same compiled code and the same bits.
         Learner(agent, env.num_envs, device, "fp32")
         self._tensors = [tensor.detach() for tensor in policy_tensors(agent.policy)]
-        self.collector = collector = Collector(
+        self.collector = collector = collector_class(env)(
             env, agent.policy, agent.config.rollout_steps, orders.rng, device
         )
         self._ended = collector.episodes.tally = _Listed()

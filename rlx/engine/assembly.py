@@ -1,8 +1,8 @@
 """Putting plugins together into an agent and a trainer. All of a run's randomness starts here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -12,23 +12,35 @@ from rlx.core import registry
 from rlx.core.env import Env, ImageLayout
 from rlx.core.errors import InputError
 from rlx.core.memory import MemorySpec
-from rlx.core.spaces import Arrays
+from rlx.core.spaces import Arrays, Layout
 from rlx.core.state import GlobalRandom
 from rlx.engine import delegate
-from rlx.engine.collector import Collector, Offline
+from rlx.engine.collector import Offline
 from rlx.engine.config import LoopConfig
 from rlx.engine.fleet import Actors, Fleet, FleetTrainer
 from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer
 from rlx.engine.player import Player
 from rlx.engine.pretraining import Cloning, Pretraining, as_chunk
+from rlx.engine.rolling import collector_class
 from rlx.nn.agent import Agent, Task
 from rlx.nn.inputs import Inputs
 from rlx.nn.self_taught import Blueprint, SelfTaught
 
 
+class Spaces(NamedTuple):
+    """All that an agent needs of an env. Unlike one, it pickles."""
+
+    observations: Layout
+    actions: Layout
+
+
 def make_agent(
-    agent: registry.Choice, network: registry.Choice, env: Env, layouts: Mapping[str, ImageLayout], seed: int
+    agent: registry.Choice,
+    network: registry.Choice,
+    env: Env | Spaces,
+    layouts: Mapping[str, ImageLayout],
+    seed: int,
 ) -> Agent:
     if objection := agent.cls.objection(env.actions):
         able = [
@@ -140,6 +152,7 @@ def make_trainer(
     device: torch.device,
     dataset: Arrays | None = None,
     actors: Actors | None = None,
+    make_learner: Callable[..., Learner] = Learner,
 ) -> Trainer:
     if actors:
         _check_actors(agent)
@@ -151,8 +164,8 @@ def make_trainer(
     acting, drawing, learning, seeding, cloning = np.random.default_rng(config.seed).spawn(5)
     agent.to(device)
     copies = env.num_envs * (actors.source.config.actors if actors else 1)
-    learner = Learner(agent, copies, device, config.precision)
-    kind = Offline if agent.config.replays and agent.config.offline else Collector
+    learner = make_learner(agent, copies, device, config.precision)
+    kind = Offline if agent.config.replays and agent.config.offline else collector_class(env)
     collector: Any = kind(env, agent.policy, agent.config.rollout_steps, acting, device)
     if actors:
         collector = Fleet(actors, collector, learner, config.seed)
@@ -171,6 +184,7 @@ def make_trainer(
     if config.pretrain.updates:
         if not memory.cls.demonstrates:
             learner = Learner(Cloning(agent), copies, device, config.precision)
+            learner.name = "cloning"
             alone = registry.lookup("memory", "demonstrations").Config(capacity=1, share=1.0)
             spec = replace(spec, chunk=collector.chunk, demonstrations=shown)
             _attach(learner, registry.Choice("memory", "demonstrations", alone), spec, *cloning.spawn(2))

@@ -39,6 +39,11 @@ class PretrainConfig(Settings):
 
 
 @settings
+class LearnerConfig(Settings):
+    devices: Annotated[int, Range(ge=1, le=16)] = 1
+
+
+@settings
 class LoopConfig(Settings):
     """What the engine reads. The app adds the rest."""
 
@@ -55,6 +60,7 @@ class LoopConfig(Settings):
     checkpoint: CheckpointConfig
     dataset: str | None = None
     pretrain: PretrainConfig = field(default_factory=PretrainConfig)
+    learner: LearnerConfig = field(default_factory=LearnerConfig)
 
     def __post_init__(self) -> None:
         if self.steps is None and self.episodes is None:

@@ -73,7 +73,7 @@ class _Collector:
         self._check(result.next_obs | {"reward": result.reward})
         if result.ended:
             self._check(result.obs)
-        self.episodes.add(result)
+        self.episodes.add(result.reward[None], {0: result.ended} if result.ended else {})
         self.obs = result.obs
         if isinstance(self.env, TensorEnv):
             return result._replace(reward=result.reward - self.env.penalty)

@@ -21,7 +21,8 @@ from rlx.core.source import Source
 from rlx.core.spaces import Arrays
 from rlx.engine.actor import Begun, Delivery, Failure, Orders, policy_tensors
 from rlx.engine.checkpoints import Checkpoints
-from rlx.engine.collector import Collector, Episodes
+from rlx.engine.collector import Collector
+from rlx.engine.episodes import Episodes
 from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer, Watcher
 from rlx.engine.roster import Roster
@@ -107,12 +108,8 @@ class Fleet:
             threads = torch.get_num_threads() if self.count == 1 and not self.asynchronous else 1
         makers, device = (self.actors.make_env, self.actors.make_agent), self.actors.source.device
         return Orders(
-            *makers, number, self.count, device, threads, self._compiled, rng, seeds, shared_seed, saved
+            *makers, number, self.count, device, threads, self.step.compiled, rng, seeds, shared_seed, saved
         )
-
-    @property
-    def _compiled(self) -> bool:
-        return self.step.run != self.step.run_eagerly
 
     def launch(self, stopping: Callable[[], bool]) -> None:
         """Start the actors, and wait until they are ready."""
@@ -152,7 +149,7 @@ class Fleet:
                     answer = answer._replace(cut=list(range(self.env.num_envs)))
                 self._queue.append((number, answer))
         elif isinstance(answer, Begun):
-            if self._compiled and not answer.compiled:
+            if self.step.compiled and not answer.compiled:
                 log.warning("Actor %d runs eagerly, as its node cannot compile. Install g++ there.", number)
             if answer.restarted:
                 log.warning(

@@ -27,12 +27,12 @@ def cpu_features() -> str:
     return " ".join([platform.machine(), torch.backends.cpu.get_cpu_capability(), *sorted(named)])
 
 
-def choose_threads(wanted: Literal["auto"] | int, work: float) -> int:
+def choose_threads(wanted: Literal["auto"] | int, work: float, processes: int = 1) -> int:
     """Small updates are quickest on one thread."""
     if wanted != "auto":
         return wanted
     allowed = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or _MOST_THREADS)
-    return max(1, min(usable_cores(), allowed, int(work // _WORK_PER_THREAD)))
+    return max(1, min(usable_cores() // processes, allowed, int(work // _WORK_PER_THREAD)))
 
 
 def wants_gpu(wanted: str, work: float) -> bool:

@@ -1,6 +1,7 @@
 """Everything about learning that is the same for all agents."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,15 @@ class Learner:
     """Takes chunks of experience into the memory, and updates the agent from it."""
 
     memory: Memory
-    steps: list[Step]
-    """One for each period of the agent's objectives."""
+    name = "update"
+    make_update: Callable[[Agent, int, str], Update] = Update
+    make_step: Callable[..., Step] = Step
 
     def __init__(self, agent: Agent, num_envs: int, device: torch.device, precision: str) -> None:
         self.agent = agent
         self.config = agent.config
         self.device = device
-        self.update = Update(agent, num_envs, precision).to(device)
+        self.update = self.make_update(agent, num_envs, precision).to(device)
         self.num_envs = num_envs
         self.rows = num_envs * self.config.rollout_steps
         self.batch_size, self.updates = self.config.plan(self.rows)
@@ -40,21 +42,28 @@ class Learner:
         self._prepares = type(agent).prepare is not Agent.prepare
         self._reads_chunks = self._prepares or self.config.normalize_reward
         self._perturbs = any(isinstance(part, ParameterNoise) for part in agent.modules())
-        self._totals = self.update.totals
         self._done = self._unreported = 0
 
     def attach(self, memory: Memory, example: Arrays, rng: np.random.Generator) -> None:
         """Learn from `memory`, whose batches are like `example`."""
+        name = self.name
         self.memory, self.rng = memory, rng
-        self.steps = [
-            Step("delayed update" if n else "update", Period(self.update, period), example, rng, self.device)
+        self._by_period = {
+            period: self.make_step(
+                f"delayed {name}" if n else name, Period(self.update, period), example, rng, self.device
+            )
             for n, period in enumerate(self.update.periods)
-        ]
-        if "weight" in example and not any(step.results for step in self.steps):
+        }
+        if "weight" in example and not any(step.results for step in self._by_period.values()):
             raise InputError(
                 f"The memory draws by priority, but no loss of {type(self.agent).__name__} reports `errors` "
                 "to rank by. Use memory=replay."
             )
+
+    @property
+    def steps(self) -> list[Step]:
+        """What can be compiled: a step for each period of the agent's objectives."""
+        return list(self._by_period.values())
 
     def schedule(self, step: int, progress: float) -> None:
         self.agent.hp.advance(progress, warming_up=step < self.warmup)
@@ -108,14 +117,13 @@ class Learner:
     def practise(self, updates: int, step: int) -> None:
         if self._target_every and self._passed(self._target_every, step):
             self.update.move_targets()
-        steps = list(zip(self.update.periods, self.steps, strict=True))
         for batch in self.memory.batches(updates):
             self._done += 1
-            for period, run in steps:
+            for period, run in self._by_period.items():
                 if self._done % period == 0 and (results := run(batch)):
                     self.memory.prioritize(results["errors"])
         self._unreported += updates
-        if not math.isfinite(self._totals.sum()):
+        if not math.isfinite(self.update.totals.sum()):
             raise self._blown_up(step)
 
     def cut_episodes(self, copies: list[int]) -> None:
@@ -128,7 +136,7 @@ class Learner:
             raise self._blown_up(step)
 
     def _blown_up(self, step: int) -> RunError:
-        totals = zip(self.update.metrics, self._totals.tolist(), strict=False)
+        totals = zip(self.update.metrics, self.update.totals.tolist(), strict=False)
         sources = ", ".join(f"loss/{name}" for name, total in totals if not math.isfinite(total))
         return RunError(
             f"The update blew up at step {step:,}: {sources or 'a weight'} is NaN or infinite. Try a lower "
@@ -141,8 +149,8 @@ class Learner:
         counts = {
             name: self._done // period - before // period for name, period in self.update.metrics.items()
         }
-        totals = zip(counts.items(), self._totals.tolist(), strict=False)
-        self._totals.zero_()
+        totals = zip(counts.items(), self.update.totals.tolist(), strict=False)
+        self.update.totals.zero_()
         return {f"loss/{name}": total / count for (name, count), total in totals if count}
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,12 +1,13 @@
-"""Compiling a traced step to native code."""
+"""Running a step as native code, from the cache if it is there."""
 
-import inspect
-import json
+import contextlib
+import gc
 import os
+import pickle
 import shutil
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,13 @@ from typing import Any
 import torch
 
 from rlx.core import cache
-from rlx.engine import rewrites, tracing
+from rlx.engine import tracing
 from rlx.engine.hardware import cpu_features
+from rlx.engine.program import Loaded, Program
 from rlx.engine.step import Step
 from rlx.nn.graphs import digest
+
+_COMPILER_FILES = ("compiler.py", "program.py", "rewrites.py", "tracing.py")
 
 
 def find_compiler() -> str | None:
@@ -37,25 +41,41 @@ def _options() -> dict[str, Any]:
 
 def cache_key(step: Step) -> str:
     pure = tracing.purified(step)
-    work = step.rehearse(lambda: digest(pure.run, pure.arguments))
+    work = step.rehearse(lambda: digest(pure.run, pure.turns[0]))
     machine = torch.__version__, sys.platform, cpu_features(), torch.are_deterministic_algorithms_enabled()
-    return cache.key(work, [inspect.getsource(part) for part in (rewrites, tracing)], _options(), machine)
+    ours = [Path(__file__).with_name(name).read_text() for name in _COMPILER_FILES]
+    return cache.key(work, ours, _options(), machine)
 
 
-def _compile(pure: tracing.Pure, package: Path) -> None:
-    graph, used = tracing.trace(pure)
-    options = _options() | {"aot_inductor.metadata": {"used": json.dumps(used)}}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        program = torch.export.export(graph, tuple(pure.arguments[position].clone() for position in used))
-        torch._inductor.aoti_compile_and_package(program, package_path=str(package), inductor_configs=options)
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Compiling makes millions of objects, and looking among them for cycles would take seconds."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _compile(pure: tracing.Pure, path: Path) -> None:
+    recorded, replayed = ([tensor.clone() for tensor in pure.turns[0]] for _ in range(2))
+    with warnings.catch_warnings(action="ignore"), _uncollected():
+        from rlx.engine.compiler import compile_graph
+
+        graph = tracing.trace(pure.run, recorded)
+        with torch.random.fork_rng([]):
+            program = compile_graph(graph, recorded, _options())
+    # Recording leans on Inductor's internals, so a torch that changes them must not go unnoticed.
+    with torch.random.fork_rng([]):
+        Loaded(program).bind(replayed)()
+    torch.testing.assert_close(replayed, recorded, equal_nan=True, msg="its recording does not repeat it")
+    path.write_bytes(pickle.dumps(program))
 
 
 def load(step: Step, on_compile: Callable[[], None]) -> None:
-    """Make the step one native call on its live tensors. `on_compile` precedes a cache miss's wait."""
+    """Make the step native calls on its live tensors. `on_compile` precedes a cache miss's wait."""
     pure = tracing.purified(step)
-    package = cache.fetch(cache_key(step), ".pt2", partial(_compile, pure), on_compile)
-    # The public loader spends 2 s on imports, and repacks its arguments on every call.
-    loader = torch._C._aoti.AOTIModelPackageLoader(str(package), "model", True, 1, -1)
-    arguments = [pure.arguments[position] for position in json.loads(loader.get_metadata()["used"])]
-    step.use(partial(loader.run, arguments), arguments)
+    path = cache.fetch(cache_key(step), ".program", partial(_compile, pure), on_compile)
+    program: Program = pickle.loads(path.read_bytes())  # Trusted as the native code in it is.
+    step.use(list(map(Loaded(program).bind, pure.turns)), [pure.turns[0][place] for place in program.used])

@@ -1,12 +1,15 @@
 """Operators that compile to quicker code when they are spelled another way."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_NARROW = 16
+_FEW, _NARROW = 4, 16
+# Multiply-adds that take less time than a call of MKL does.
+_TINY = 8192
 # A minimax fit of tanh(x) / x on [0, 8], as polynomials in x^2 with the highest power first.
 _TANH_FLAT = 8.0
 _TANH_TERMS = (
@@ -19,8 +22,8 @@ def quick_tanh(x: Tensor) -> Tensor:
     """tanh to within 5e-7 as a ratio of polynomials. The exact one takes a quarter of a small update."""
     if x.dtype != torch.float32:
         return NotImplemented
-    x = x.clamp(-_TANH_FLAT, _TANH_FLAT)
-    square = x * x
+    # Past the fit the ratio stays put, so the product passes 1 and is cut there.
+    square = (x * x).where(x * x < _TANH_FLAT**2, _TANH_FLAT**2)
 
     def polynomial(terms: tuple[float, ...]) -> Tensor:
         total = terms[0] * square + terms[1]
@@ -33,13 +36,15 @@ def quick_tanh(x: Tensor) -> Tensor:
 
 
 def _thin_product(left: Tensor, right: Tensor) -> Tensor:
-    """An outer product, or one with a single column, is plain arithmetic that fuses with its neighbours."""
-    if left.shape[1] == 1:
-        return left * right
+    """A few outer products, or a single column, are plain arithmetic that fuses with its neighbours."""
+    if left.shape[1] == 1 or (left.shape[1] <= _FEW and right.stride(1) == 1):
+        return functools.reduce(torch.add, map(torch.outer, left.unbind(1), right.unbind(0)))
     if right.shape[1] == 1 and left.stride(1) == 1:
         return (left * right.t()).sum(1, keepdim=True)
-    if right.shape[1] < _NARROW <= left.shape[0] and right.stride(0) != 1:
-        # Such as a first layer's gradient. MKL takes four times as long this way round.
+    if left.numel() * right.shape[1] <= _TINY and left.stride(1) == right.stride(0) == 1:
+        return (left[:, None] * right.t()).sum(2)
+    if right.shape[1] < _NARROW <= left.shape[0]:
+        # MKL is quicker this way round, and what follows is vectorised along the batch.
         return torch.mm(right.t(), left.t()).t()
     return NotImplemented
 
@@ -49,8 +54,25 @@ def _bias_after_product(bias: Tensor, left: Tensor, right: Tensor, **scales: flo
     return NotImplemented if scales else torch.mm(left, right) + bias
 
 
+def _blend(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
+    """Exact at either end, as `lerp` is, without its choice between two forms."""
+    return start.copy_((1 - weight) * start + weight * end)
+
+
+def _channels_last_backward(grad: Tensor, values: Tensor, weight: Tensor, *settings: Any) -> Any:
+    """Inductor convolves with channels last, but would turn everything back for the gradients."""
+    tensors = grad, values, weight
+    if grad.ndim != 4 or all(each.is_contiguous(memory_format=torch.channels_last) for each in tensors):
+        return NotImplemented
+    turned = (each.contiguous(memory_format=torch.channels_last) for each in tensors)
+    grads = torch.ops.aten.convolution_backward(*turned, *settings)
+    return tuple(each if each is None else each.contiguous() for each in grads)
+
+
 REWRITES: dict[Any, Callable[..., Tensor]] = {
     torch.ops.aten.tanh.default: quick_tanh,
+    torch.ops.aten.lerp_.Tensor: _blend,
+    torch.ops.aten.convolution_backward.default: _channels_last_backward,
     torch.ops.aten.mm.default: _thin_product,
     torch.ops.aten.addmm.default: _bias_after_product,
 }

@@ -17,8 +17,8 @@ from rlx.ops.noise import Noise
 @dataclass(frozen=True)
 class Pure:
     run: Callable[..., tuple[()]]
-    arguments: list[Tensor]
-    """The live tensors that it reads and writes."""
+    turns: list[list[Tensor]]
+    """For each of the step's turns, the live tensors that it reads and writes."""
 
 
 def purified(step: Step) -> Pure:
@@ -29,7 +29,7 @@ def purified(step: Step) -> Pure:
     packed = {tensor for tensor in storage if tensor.untyped_storage().nbytes() > tensor.nbytes}
     roots = {address: tensor.detach() for tensor, address in storage.items()}
     roots |= {storage[tensor]: tensor.new_empty(0).set_(tensor.untyped_storage()) for tensor in packed}
-    groups: list[dict] = [roots, step.inputs, step.pools, step.outputs]
+    groups: list[dict] = [roots, step.inputs, *step.turns[0]]
 
     def run(*tensors: Tensor) -> tuple[()]:
         given = iter(tensors)
@@ -47,24 +47,20 @@ def purified(step: Step) -> Pure:
             outputs[key].copy_(result)
         return ()
 
-    return Pure(run, [tensor for group in groups for tensor in group.values()])
+    return Pure(
+        run, [[t for group in (roots, step.inputs, *turn) for t in group.values()] for turn in step.turns]
+    )
 
 
-def trace(pure: Pure) -> tuple[GraphModule, list[int]]:
-    """Trace without running. Gives the graph, and the positions of the arguments that it takes."""
+def trace(run: Callable[..., tuple[()]], arguments: list[Tensor]) -> GraphModule:
+    """Trace without running."""
     from torch.fx.experimental.proxy_tensor import make_fx  # Slow, and not needed with a warm cache.
 
     # Fake tensors hold no values: nothing is updated, and no value can be baked in.
-    graph = make_fx(pure.run, REWRITES, tracing_mode="fake")(*pure.arguments)
+    graph = make_fx(run, REWRITES, tracing_mode="fake")(*arguments)
     graph.graph.eliminate_dead_code()
     if graph.graph.find_nodes(op="call_function", target=torch.ops.aten._local_scalar_dense.default):
         raise TypeError("it reads a tensor's value, as .item() or float() does")
-    used = []
-    for position, node in enumerate(graph.graph.find_nodes(op="placeholder")):
-        if node.users:
-            used.append(position)
-        else:
-            graph.graph.erase_node(node)
     graph.graph.set_codegen(torch.fx.graph.CodeGen())
     graph.recompile()
-    return graph, used
+    return graph

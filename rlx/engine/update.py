@@ -1,5 +1,6 @@
 """One update as a function of tensors, built from an agent's objectives."""
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
@@ -49,13 +50,13 @@ class Optimizer(nn.Module):
         self.register_buffer("square", torch.zeros_like(self.flat))
         self.register_buffer("decayed", self.flat.new_ones(2))
 
-    def step(self, agent: Agent, loss: Tensor) -> None:
+    def step(self, agent: Agent, loss: Tensor, agreed: Callable[[Tensor], Tensor]) -> None:
         hp: Hyper = agent.hp
         kind = agent.config.optimizer
         # Looked up by name, because tracing swaps the parameters.
         params = [attrgetter(name)(agent) for name in self.names]
         grads = torch.autograd.grad(loss, params, materialize_grads=True)
-        grad = torch.cat([part.flatten() for part in grads])
+        grad = agreed(torch.cat([part.flatten() for part in grads]))
         if agent.config.max_grad_norm is not None:
             grad = clip_by_norm(grad, hp.max_grad_norm)
         if kind == "adamw":
@@ -93,6 +94,10 @@ class Update(nn.Module):
         """The names of the `totals`, each with the period of its objective."""
         self.register_buffer("totals", torch.zeros(_MAX_METRICS, dtype=torch.float64))
 
+    def agreed(self, grad: Tensor) -> Tensor:
+        """The gradient to step by, where several processes share the work."""
+        return grad
+
     def batch(self, fields: Tensors) -> Batch:
         if "reward" not in fields:  # A fit's batches are not transitions.
             return Batch(**fields)
@@ -123,7 +128,7 @@ class Update(nn.Module):
             if optimizer.every == period:
                 with matmul_precision(self.precision), dropping_out(self.agent, noise):
                     loss, reported = optimizer.loss(batch, noise)
-                optimizer.step(self.agent, loss)
+                optimizer.step(self.agent, loss, self.agreed)
                 metrics |= reported
                 total = total + loss.detach()
         self.agent.eval()

@@ -13,6 +13,7 @@ from rlx.nn.policy import Policy
 from rlx.nn.recurrent import Recurrent
 from rlx.nn.self_taught import Blueprint, Lesson, SelfTaught
 from rlx.nn.state_dependent import StateDependent
+from rlx.nn.tensor_env import Running, TensorEnv, Transition, World
 
 __all__ = [
     "Agent",
@@ -35,12 +36,16 @@ __all__ = [
     "Objective",
     "Policy",
     "Recurrent",
+    "Running",
     "SelfTaught",
     "Squashed",
     "StateDependent",
     "Stochastic",
     "Task",
+    "TensorEnv",
     "Tensors",
+    "Transition",
+    "World",
     "activation",
     "dense",
     "initialised",

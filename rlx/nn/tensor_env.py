@@ -1,10 +1,12 @@
 """An env whose step is a function of tensors, which the collector compiles together with the policy."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from gymnasium import Space
 from torch import Tensor, nn
 
 from rlx.core.env import Env, EnvStep
@@ -12,6 +14,7 @@ from rlx.core.spaces import Arrays
 from rlx.nn.inputs import Tensors
 from rlx.ops.noise import Noise
 
+T = TypeVar("T")
 _GENERATOR = "#generator"
 
 
@@ -21,8 +24,8 @@ class Transition(NamedTuple):
     state: Tensors
     reward: Tensor
     terminated: Tensor
-    truncated: Tensor
-    info: Tensors
+    truncated: Tensor | None = None
+    info: Mapping[str, Tensor] = MappingProxyType({})
     """Numbers to log from an episode's last step."""
     penalty: Tensor | None = None
     """Taken off the reward that the agent learns from, and not off the returns."""
@@ -30,6 +33,11 @@ class Transition(NamedTuple):
 
 class World(nn.Module):
     """The rules of a batch of episodes. As in a loss, shapes are fixed and noise is an input."""
+
+    observation_space: Space
+    action_space: Space
+    time_limit: int | None = None
+    """These three are read by `env=tensor`."""
 
     def begin(self, batch: int, noise: Noise) -> Tensors:
         """The states of new episodes."""
@@ -40,7 +48,12 @@ class World(nn.Module):
         raise NotImplementedError
 
     def advance(self, state: Tensors, actions: Tensors, noise: Noise) -> Transition:
+        """`actions` are by leaf too. It must not change `state` in place."""
         raise NotImplementedError
+
+
+def restarted(ended: Tensor, fresh: Tensor, values: Tensor) -> Tensor:
+    return torch.where(ended.view(-1, *[1] * (values.ndim - 1)), fresh, values)
 
 
 class Running(nn.Module):
@@ -59,40 +72,38 @@ class Running(nn.Module):
     def state(self) -> Tensors:
         return {name: getattr(self, f"state{position}") for position, name in enumerate(self.names)}
 
+    def observe(self) -> Tensors:
+        return self.world.observe(self.state)
+
     @torch.no_grad()
     def forward(self, actions: Tensors, noise: Noise) -> Tensors:
         after = self.world.advance(self.state, actions, noise)
-        ended, fresh = after.terminated | after.truncated, self.world.begin(self.copies, noise)
-        state = {
-            name: torch.where(ended.view(-1, *[1] * (values.ndim - 1)), fresh[name], values)
-            for name, values in after.state.items()
-        }
-        parts = {
-            "obs": self.world.observe(state),
-            "next": self.world.observe(after.state),
-            "info": after.info,
-        }
-        results = {
-            f"env:{part}:{name}": v.clone() for part, tensors in parts.items() for name, v in tensors.items()
-        }
-        results |= {f"env:{name}": getattr(after, name) for name in ("reward", "terminated", "truncated")}
+        truncated = torch.zeros_like(after.terminated) if after.truncated is None else after.truncated
+        ended, fresh = after.terminated | truncated, self.world.begin(self.copies, noise)
+        results = {"reward": after.reward, "terminated": after.terminated, "truncated": truncated}
+        for part, tensors in {"next": self.world.observe(after.state), "info": after.info}.items():
+            results |= {f"{part}:{name}": values for name, values in tensors.items()}
+        results |= {} if after.penalty is None else {"penalty": after.penalty}
+        # All is copied first, since any of it may be a view of the buffers.
+        results = {name: values.clone() for name, values in results.items()}
+        state = {name: restarted(ended, fresh[name], values) for name, values in after.state.items()}
         for name, buffer in self.state.items():
             buffer.copy_(state[name])
-        return results | ({} if after.penalty is None else {"penalty": after.penalty})
+        return results
 
 
-def env_step(results: Arrays) -> EnvStep:
-    """What a call of `Running` gave, in the form that every env gives."""
+def leaves(results: dict[str, T], part: str) -> dict[str, T]:
+    """The `next` observation or the `info` among the results of `Running`."""
+    return {key.partition(":")[2]: values for key, values in results.items() if key.startswith(f"{part}:")}
 
-    def part(name: str) -> Arrays:
-        return {
-            key.split(":", 2)[2]: values for key, values in results.items() if key.startswith(f"env:{name}:")
-        }
 
-    terminated, truncated = results["env:terminated"], results["env:truncated"]
-    ended = np.flatnonzero(terminated | truncated).tolist()
-    numbers = {copy: {name: float(values[copy]) for name, values in part("info").items()} for copy in ended}
-    return EnvStep(part("obs"), part("next"), results["env:reward"], terminated, truncated, numbers)
+def endings(results: Arrays) -> dict[int, dict[int, dict[str, float]]]:
+    """By step, the copies whose episode ended there, each with its `info`. Results are `[time, env]`."""
+    found: dict[int, dict[int, dict[str, float]]] = {}
+    info = leaves(results, "info")
+    for t, copy in np.argwhere(results["terminated"] | results["truncated"]).tolist():
+        found.setdefault(t, {})[copy] = {name: float(values[t, copy]) for name, values in info.items()}
+    return found
 
 
 class TensorEnv(Env):
@@ -104,9 +115,7 @@ class TensorEnv(Env):
 
     @torch.no_grad()
     def observe(self) -> Arrays:
-        return {
-            name: v.cpu().numpy().copy() for name, v in self.running.world.observe(self.running.state).items()
-        }
+        return {name: values.cpu().numpy().copy() for name, values in self.running.observe().items()}
 
     @torch.no_grad()
     def reset(self, seeds: Sequence[int]) -> Arrays:
@@ -125,7 +134,10 @@ class TensorEnv(Env):
         )
         arrays = {name: values.numpy() for name, values in results.items()}
         self.penalty = arrays.get("penalty", 0.0)
-        return env_step(arrays)
+        ended = endings({name: values[None] for name, values in arrays.items()}).get(0, {})
+        flags = arrays["terminated"], arrays["truncated"]
+        next_obs = leaves(arrays, "next")
+        return EnvStep(self.observe() if ended else next_obs, next_obs, arrays["reward"], *flags, ended)
 
     def state_dict(self) -> dict[str, Any]:
         # Only `step` draws from the generator, and it runs on the CPU.

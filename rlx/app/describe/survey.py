@@ -48,7 +48,7 @@ def survey(training: Training) -> Survey:
     with flow.watching():
         evaluate(agent.policy, training.eval_env, final_seeds(plan.run.eval)[:1], max_steps=1)
         for step in trainer.steps:  # Critics and targets run only in the update.
-            step.rehearse(step.run_eagerly)
+            step.rehearse(step.run)
 
     def size(tensors: Iterable[torch.Tensor]) -> int:
         return sum({each.data_ptr(): each.nbytes for each in tensors}.values())

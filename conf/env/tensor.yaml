@@ -1,0 +1,6 @@
+_target_: tensor
+id: ???  # module:Name for a World of your own, CartPole-v1 or Pendulum-v1
+num_envs: 1  # copies that step together
+kwargs: {}  # passed to the World
+max_episode_steps: null  # replaces the World's own time limit
+image_layout: auto

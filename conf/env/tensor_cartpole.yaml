@@ -1,0 +1,4 @@
+defaults:
+  - tensor
+
+id: CartPole-v1

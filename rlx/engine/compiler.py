@@ -1,0 +1,149 @@
+"""From a traced graph to a `Program`. Inductor writes the kernels, and a run of its wrapper is recorded.
+
+This file is imported only when the cache has no entry, since Inductor's imports take seconds.
+"""
+
+import contextlib
+import ctypes
+import re
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch._inductor.async_compile import AsyncCompile
+from torch._inductor.codecache import CppCodeCache, PyCodeCache
+from torch._inductor.fx_passes.post_grad import noop_registry
+from torch._inductor.lowering import fallback_handler, lowerings
+from torch.fx import GraphModule
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from rlx.engine.program import Call, Program, View
+
+aten = torch.ops.aten
+_ALIGNMENT = 64
+# A kernel cannot raise an error through ctypes, so torch itself runs what may get an index out of range.
+_INDEXING = (aten.embedding.default, aten.gather.default, aten.index.Tensor)
+_ALLOCATING = (aten.empty.memory_format, aten.empty_strided.default)
+
+
+class _Builder(CppCodeCache):
+    @classmethod
+    def _get_uncompiled_header(cls, device: str) -> str:
+        return "torch/csrc/inductor/cpp_prefix.h"
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+class _Recorder(TorchDispatchMode):
+    """Takes the place of Inductor's loader of kernels, so that all are built as one library."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sources: list[str] = []
+
+    def record(self, compiled: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """Make a call, and give a tensor in each block of memory that it used."""
+        self.calls: list[Call] = []
+        # Each is kept, so that no two blocks get one address.
+        self.blocks = list(arguments)
+        self._numbers = {_address(tensor): block for block, tensor in enumerate(arguments)}
+        with self:
+            compiled(*arguments)
+        return self.blocks
+
+    def add_kernel(self, types: list[str], source: str) -> Any:
+        name = f"kernel{len(self.sources)}"
+        self.sources.append(re.sub(r"void\s+kernel\(", f"void {name}(", source))
+        return partial(self._call_kernel, name)
+
+    @cached_property
+    def library(self) -> Any:
+        return _Builder.load("\n".join(self.sources))
+
+    def _view(self, tensor: Tensor) -> View:
+        block = self._numbers.setdefault(_address(tensor), len(self.blocks))
+        if block == len(self.blocks):
+            self.blocks.append(tensor)
+        return View(block, tensor.dtype, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride())
+
+    def _call_kernel(self, name: str, *tensors: Tensor) -> None:
+        self.calls.append(Call(name, tuple(map(self._view, tensors)), {}))
+        self.library[name](*(ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        arguments, options = tree_map_only(Tensor, self._view, (args, kwargs or {}))
+        made = func(*args, **kwargs or {})
+        results = [] if made is None else made if isinstance(made, list | tuple) else [made]
+        if not all(result is None or isinstance(result, Tensor) for result in results):
+            raise TypeError(f"{func} reads a tensor's value")
+        fresh = [result is not None and _address(result) not in self._numbers for result in results]
+        if func not in _ALLOCATING and (any(fresh) or func._schema.is_mutable):
+            stored = tuple(
+                self._view(result) if new else None for result, new in zip(results, fresh, strict=True)
+            )
+            self.calls.append(Call(str(func), tuple(arguments), options, stored if any(fresh) else ()))
+        return made
+
+
+def _lifetimes(calls: Sequence[Call]) -> dict[int, tuple[int, int]]:
+    """The first and the last call that uses each block, in order of the first."""
+    spans: dict[int, tuple[int, int]] = {}
+    for position, call in enumerate(calls):
+        for leaf in tree_leaves((call.arguments, call.options, call.results)):
+            if isinstance(leaf, View):
+                spans[leaf.block] = spans.get(leaf.block, (position,))[0], position
+    return spans
+
+
+def _packed(sizes: dict[int, int], spans: dict[int, tuple[int, int]]) -> tuple[dict[int, int], int]:
+    """Where each temporary begins, and the bytes that all take. Each gets the first gap that it fits."""
+    starts, total = {}, 0
+    live: list[tuple[int, int, int]] = []
+    for block, size in sizes.items():
+        first, last = spans[block]
+        live, start = sorted(taken for taken in live if taken[2] >= first), 0
+        for begin, end, _ in live:
+            if start + size <= begin:
+                break
+            start = -(-end // _ALIGNMENT) * _ALIGNMENT
+        live.append((start, start + size, last))
+        starts[block], total = start, max(total, start + size)
+    return starts, total
+
+
+def _bytes(tensor: Tensor) -> bytes:
+    return torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy().tobytes()
+
+
+def compile_graph(graph: GraphModule, arguments: Sequence[Tensor], options: dict[str, Any]) -> Program:
+    """This runs the graph once, on `arguments`, each of which must have a storage of its own."""
+    recorder = _Recorder()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(AsyncCompile, "cpp_pybinding", recorder.add_kernel))
+        stack.enter_context(torch._inductor.config.patch(options | {"fx_graph_cache": False}))
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(mock.patch.dict(lowerings, {op: fallback_handler(op, False) for op in _INDEXING}))
+        # Inductor would drop the copy in `old.copy_(state); state.copy_(new)`, and then swap the two.
+        stack.enter_context(mock.patch.dict(noop_registry))
+        for operator in (aten.copy, aten.copy.default):
+            noop_registry.pop(operator, None)
+        PyCodeCache.cache_clear()  # A wrapper that is loaded already would report to an earlier recorder.
+        compiled = torch._inductor.compile(graph, list(arguments))
+        library = Path(recorder.library._name).read_bytes()
+        with torch.random.fork_rng([]):
+            earlier = recorder.record(compiled, [tensor.clone() for tensor in arguments])
+        blocks = recorder.record(compiled, arguments)
+    spans = _lifetimes(recorder.calls)
+    fixed = set(map(_address, earlier))  # What two calls share is a constant.
+    inner = {block: blocks[block] for block in spans if block >= len(arguments)}
+    constants = {block: _bytes(tensor) for block, tensor in inner.items() if _address(tensor) in fixed}
+    sizes = {block: t.untyped_storage().nbytes() for block, t in inner.items() if block not in constants}
+    used = [block for block in spans if block < len(arguments)]
+    return Program(library, recorder.calls, used, constants, *_packed(sizes, spans))
