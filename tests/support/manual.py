@@ -32,7 +32,7 @@ COMMANDS = typer.main.get_command(app).commands
 
 # What needs Ray, Slurm, a GPU or a server, in a command or in the config that it composes.
 ELSEWHERE = re.compile(r"\bray\b|slurm|cuda|gpu|learner\.devices|\.address|://|^ui\b", re.IGNORECASE)
-# Other programs that are run, on relative paths. The rest install, test, measure or serve, and are only parsed.
+# Other programs that are run. The rest install, test, measure or serve, and are only parsed.
 LOCAL = re.compile(r"(cp|mv|mkdir|ls|cat)( [\w.-][\w./-]*)+$|python (?!benchmarks/)[\w/-]+\.py$")
 SETTLED = ("compile=false", "tracking.enabled=false", "eval.max_steps=5")
 MOST = {"steps": 32, "agent.rollout_steps": 8, "agent.epochs": 1, "agent.updates": 1, "agent.warmup": 16}
@@ -119,6 +119,7 @@ PROPS = {
     r"\bCONTROLLER\b": _controller,
     r"(?<=dataset=)[\w-]+": _record,
     r"(?<!--csv )\b\w+\.csv": _write_logs,
+    r"\boutputs/CartPole-v1\b": lambda name: cli("train", *small()),
     r"\bmodel\.zip": _save_model,
     r"\bhyperparams/\w+\.yml": lambda name: write(name, "CartPole-v1: {n_timesteps: 1e5, policy: MlpPolicy}"),
     r"\bmy_envs(?=:)": lambda name: write("my_envs.py", MY_ENVS),
@@ -192,7 +193,10 @@ def _newest(word):
 
 def run_rlx(words, page):
     """Gives whether the command was run, and not only composed."""
+    # Sweeps are slow, so each runs on one page, and a page runs one search.
+    searches = any(word.startswith("search=") for word in words)
     repeated = _is_sweep(words) and _first_shown_in(words) != page
+    repeated |= searches and any(Path().glob("outputs/sweeps/*/best.yaml"))
     far = ELSEWHERE.search(shlex.join(words)) or any(re.search(r"\$\w", word) for word in words)
     if not far:
         provide(shlex.join(words))
@@ -208,9 +212,7 @@ def run_rlx(words, page):
     for pattern, value in small_ones.items():
         words = [re.sub(pattern, value, word) for word in words]
     if found:
-        words += budget(found, words) + [*MOST_IN_A_SEARCH] * any(
-            word.startswith("search=") for word in words
-        )
+        words += budget(found, words) + [*MOST_IN_A_SEARCH] * searches
     elif words[0] == "import" and not config_files.is_yaml(words[1]):
         words += SETTLED
     if "--episodes" in words:
