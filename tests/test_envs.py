@@ -2,6 +2,7 @@ import multiprocessing
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -103,6 +104,14 @@ def test_a_hang_in_native_code_ends_the_process_with_the_env_and_the_step():
     output = forked("train", *small("ppo", *settings), code=1)
     assert re.search(r"(?s)Faulty-v0 .*no answer in 1 s.*odd_envs.py, line \d+.*after step 39", output)
     assert RunFolder.find("run").summary()["status"] == "failed"
+
+
+def test_the_watchdog_holds_no_frame_outside_the_env(monkeypatch):
+    looks = []
+    monkeypatch.setattr(sys, "_current_frames", lambda: looks.append(1) or {})
+    with Gymnasium(GymnasiumConfig(id="CartPole-v1", timeout=0.02)):
+        time.sleep(0.1)
+    assert not looks
 
 
 WITH_A_SIMULATOR = """

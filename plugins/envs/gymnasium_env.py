@@ -8,14 +8,14 @@ import logging
 import os
 import sys
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from rlx.plugins.envs.copies import Copies
 from rlx.plugins.envs.making import GymnasiumConfig, wrapper_class
-from rlx.plugins.envs.watchdog import Hung, Watchdog
+from rlx.plugins.envs.watchdog import Watchdog
 from rlx.plugins.envs.workers import Workers
 
 from rlx.core import Arrays, Env, EnvStep, InputError, RunError, describe, register, require
@@ -23,21 +23,6 @@ from rlx.core import Arrays, Env, EnvStep, InputError, RunError, describe, regis
 log = logging.getLogger(__name__)
 
 _USUAL_FPS = 30
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def _reported(method: Callable[P, T]) -> Callable[P, T]:
-    """A hang or a `sys.exit` would pass every `except Exception`, and end the run with no word of the env."""
-
-    @functools.wraps(method)
-    def call(*arguments: P.args, **named: P.kwargs) -> T:
-        try:
-            return method(*arguments, **named)
-        except (Hung, SystemExit) as error:
-            raise RunError(describe(error)) from error
-
-    return call
 
 
 @register("gymnasium")
@@ -56,9 +41,10 @@ class Gymnasium(Env):
         if ":" in config.id:
             importlib.import_module(config.id.partition(":")[0])
         self.observations, self.actions, self.time_limit, self.stacked, has_goals = self.copies.facts()
-        self.judge = _reported(self.copies.judge) if has_goals else None
-        watchdog = Watchdog(config.id, inspect.getfile(Copies), None if config.workers else config.timeout)
-        self._stop_watching = weakref.finalize(self, watchdog.close)
+        timeout = None if config.workers else config.timeout
+        watchdog = Watchdog(config.id, inspect.getfile(Copies), timeout)
+        self._watched, self._stop_watching = watchdog.run, weakref.finalize(self, watchdog.close)
+        self.judge = functools.partial(self._watched, self.copies.judge) if has_goals else None
 
     @classmethod
     def filmed(cls, config: GymnasiumConfig) -> GymnasiumConfig:
@@ -80,27 +66,24 @@ class Gymnasium(Env):
             ) from error
         return config
 
-    @_reported
     def picture(self) -> tuple[np.ndarray, float]:
-        frame, fps = self.copies.picture()
+        frame, fps = self._watched(self.copies.picture)
         if np.ndim(frame) != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8:
             raise InputError("Its render() must give RGB bytes, of shape [height, width, 3].")
         return frame[..., :3].copy(), (fps or _USUAL_FPS) / self._repeat
 
-    @_reported
     def reset(self, seeds: Sequence[int]) -> Arrays:
-        return self.copies.reset(seeds)
+        return self._watched(self.copies.reset, seeds)
 
-    @_reported
     def step(self, actions: Arrays, active: np.ndarray | None = None) -> EnvStep:
-        return self.copies.step(actions, active)
+        return self._watched(self.copies.step, actions, active)
 
     def state_dict(self) -> dict[str, Any]:
         return {"episodes": self.copies.episodes()}
 
     def restore(self, state: dict[str, Any]) -> tuple[Arrays, list[int]]:
         try:
-            obs, exact = _reported(self.copies.restore)(state["episodes"])
+            obs, exact = self._watched(self.copies.restore, state["episodes"])
         except Exception as error:
             raise RunError(
                 f"In replaying its episodes the env {self.id} failed: {describe(error)}"
@@ -109,7 +92,7 @@ class Gymnasium(Env):
 
     def close(self) -> None:
         try:
-            _reported(self.copies.close)()
+            self._watched(self.copies.close)
         except Exception as error:  # It must not hide the run's own result or failure.
             log.warning("The env %s failed to close: %s", self.id, describe(error))
         finally:

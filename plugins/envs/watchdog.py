@@ -1,6 +1,6 @@
 """Ending a call that never returns, in an env that runs in this process.
 
-A thread looks at the main thread's stack now and then, so a step pays nothing for being watched.
+A thread looks at the main thread's stack once a call has lasted a while, so a step pays next to nothing.
 """
 
 import itertools
@@ -10,10 +10,15 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from types import FrameType
+from typing import Any, TypeVar
+
+from rlx.core import RunError, describe
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 _LONGEST_TICK, _GRACE_SECONDS = 1.0, 5.0
 # Nothing else uses it, and by default it is ignored. Schedulers and test runners have SIGUSR1 and SIGALRM.
 _SIGNAL = signal.SIGURG
@@ -31,7 +36,7 @@ def ticks(timeout: float) -> tuple[int, float]:
 
 
 class Watchdog:
-    """Watches each call that the code in the file `caller` makes, until it is closed."""
+    """Watches each call that the code in the file `caller` makes within `run`, until it is closed."""
 
     _overdue: tuple["Watchdog", FrameType] | None = None
 
@@ -39,9 +44,20 @@ class Watchdog:
         self._id, self._caller = env_id, caller
         self._reason = f"it gave no answer in {timeout or 0:g} s (env.timeout)"
         self._closed = threading.Event()
+        self._runs = 0
+        """Odd while `run` is in progress."""
         if timeout and threading.current_thread() is threading.main_thread():
             signal.signal(_SIGNAL, self._interrupt)
             threading.Thread(target=self._watch, args=(threading.get_ident(), timeout), daemon=True).start()
+
+    def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        self._runs += 1
+        try:
+            return function(*arguments)
+        except (Hung, SystemExit) as error:  # They would end the run with no word of the env.
+            raise RunError(describe(error)) from error
+        finally:
+            self._runs += 1
 
     def _call(self, innermost: FrameType | None) -> FrameType | None:
         """The frame of the call in progress. There is none to watch under a debugger."""
@@ -60,9 +76,11 @@ class Watchdog:
 
     def _watch(self, main: int, timeout: float) -> None:
         patience, tick = ticks(timeout)
-        call, waited = None, 0
+        call, waited, runs = None, 0, 0
         while not self._closed.wait(tick):
-            innermost = sys._current_frames().get(main)
+            # Holding a frame keeps its locals alive, so those outside the env, as torch's, are left alone.
+            lasts, runs = runs % 2 and runs == self._runs, self._runs
+            innermost = sys._current_frames().get(main) if lasts else None
             before, call = call, self._call(innermost)
             waited = waited + 1 if call and call is before else 0
             if call and waited == patience:
