@@ -10,6 +10,8 @@ from torch import Tensor
 _FEW, _NARROW = 4, 16
 # Multiply-adds that take less time than a call of MKL does.
 _TINY = 8192
+# A recurrent layer has many tensors of this size, and is compiled far sooner with few operators for each.
+_SMALL = 2048
 # A minimax fit of tanh(x) / x on [0, 8], as polynomials in x^2 with the highest power first.
 _TANH_FLAT = 8.0
 _TANH_TERMS = (
@@ -22,6 +24,8 @@ def quick_tanh(x: Tensor) -> Tensor:
     """tanh to within 5e-7 as a ratio of polynomials. The exact one takes a quarter of a small update."""
     if x.dtype != torch.float32:
         return NotImplemented
+    if x.numel() <= _SMALL:
+        return 2 * (2 * x).sigmoid() - 1
     # Past the fit the ratio stays put, so the product passes 1 and is cut there.
     square = (x * x).where(x * x < _TANH_FLAT**2, _TANH_FLAT**2)
 
