@@ -293,7 +293,7 @@ def test_jobs_of_one_architecture_share_one_compilation(tmp_path):
     settings = f"env.id={PROBES}:Match-v0", "compile=true", "agent.lr=0.1,0.01", "seed=0,1", "sweep_dir=sweep"
     rlx("sweep", *small("dqn", *settings), "--timeout", "25", env={"RLX_CACHE_DIR": str(tmp_path)})
     assert [summary["compiled"] for summary in summaries("sweep").values()] == [True] * 4
-    assert len(list(tmp_path.glob("compiled/*.pt2"))) == 2
+    assert len(list(tmp_path.glob("compiled/*.program"))) == 2
     job = next(iter(summaries("sweep")))
     overrides = yaml.safe_load((job / ".hydra" / "overrides.yaml").read_text())
     rlx("train", *overrides, "run_dir=alone", env={"RLX_CACHE_DIR": str(tmp_path)})

@@ -11,5 +11,5 @@ noop_max: 30  # a game starts with up to this many idle frames
 fire_reset: true  # and with FIRE, where the game has it
 full_action_space: false
 max_episode_steps: 27000
-workers: 0  # threads to share the copies among; 0 is one
+workers: 0  # threads to share the copies among; 0 is one for each core, up to 8
 image_layout: chw

@@ -20,6 +20,7 @@ from rlx.core import (
     InputError,
     Layout,
     Range,
+    allowed_threads,
     register,
     require,
     settings,
@@ -63,7 +64,7 @@ def _emulators(config: AtariConfig) -> Any:
     return ale_py.AtariVectorEnv(
         own["game"],
         config.num_envs,
-        num_threads=min(config.workers, config.num_envs) or 1,
+        num_threads=min(config.workers or allowed_threads(), config.num_envs),
         max_num_frames_per_episode=config.max_episode_steps * config.action_repeat,
         repeat_action_probability=sticky,
         full_action_space=config.full_action_space,

@@ -3,6 +3,7 @@
 from rlx.core import cluster
 from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
 from rlx.core.callback import Callback, Metrics, RunView
+from rlx.core.cores import allowed_threads
 from rlx.core.env import Env, EnvConfig, EnvStep
 from rlx.core.errors import InputError, RunError, describe, require, suggest
 from rlx.core.memory import Memory, MemorySpec
@@ -47,6 +48,7 @@ __all__ = [
     "Source",
     "Whole",
     "Width",
+    "allowed_threads",
     "capture",
     "cluster",
     "describe",

@@ -10,13 +10,12 @@ from typing import Literal
 
 import torch
 
-from rlx.core.cores import usable_cores
+from rlx.core.cores import allowed_threads, usable_cores
 from rlx.core.errors import InputError
 
 # Multiply-adds in one forward pass over a batch.
 _WORK_PER_THREAD = 2e6
 _WORK_FOR_GPU = 2e7
-_MOST_THREADS = 8
 
 
 def cpu_features() -> str:
@@ -31,8 +30,7 @@ def choose_threads(wanted: Literal["auto"] | int, work: float, processes: int = 
     """Small updates are quickest on one thread."""
     if wanted != "auto":
         return wanted
-    allowed = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or _MOST_THREADS)
-    return max(1, min(usable_cores() // processes, allowed, int(work // _WORK_PER_THREAD)))
+    return max(1, min(usable_cores() // processes, allowed_threads(), int(work // _WORK_PER_THREAD)))
 
 
 def wants_gpu(wanted: str, work: float) -> bool:
