@@ -1,5 +1,6 @@
 """The ways in which compiled code goes silently wrong, each with its guard."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from rlx.core import InputError, cache
 from rlx.core.state import capture
 from rlx.engine import hardware, native
 from rlx.engine.accelerate import accelerate
+from rlx.engine.rewrites import REWRITES
 from rlx.engine.step import Step
 from rlx.engine.tracing import purified, trace
 from rlx.testing.contract import built
@@ -84,6 +86,21 @@ def test_a_value_that_is_kept_before_it_changes_is_the_old_one():
     step = step_of(swap)
     assert accelerate([step], True, print)
     np.testing.assert_array_equal(step({"a": X, "b": X})["y"], np.ones(3))
+
+
+@pytest.mark.parametrize("transposed", itertools.product((False, True), repeat=2))
+def test_every_spelling_of_a_product_is_that_product(transposed):
+    rng, respelled = np.random.default_rng(0), 0
+    for rows, inner, columns in itertools.product((1, 2, 3, 20, 70), repeat=3):
+        pair = rng.normal(size=(rows, inner)), rng.normal(size=(inner, columns))
+        tensors = (
+            torch.tensor(a.T.copy()).t() if flag else torch.tensor(a)
+            for a, flag in zip(pair, transposed, strict=True)
+        )
+        if (found := REWRITES[torch.ops.aten.mm.default](*tensors)) is not NotImplemented:
+            np.testing.assert_allclose(found, pair[0] @ pair[1], atol=1e-12, strict=True)
+            respelled += 1
+    assert respelled > 40
 
 
 def test_an_index_out_of_range_is_an_error_and_not_a_crash():

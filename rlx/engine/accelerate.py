@@ -17,7 +17,7 @@ def check_compiler(wanted: Literal["auto"] | bool, device: str) -> None:
 
 
 def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Callable[[str], None]) -> bool:
-    """Make each step one native call or one CUDA graph. Gives whether that was done."""
+    """Make each step native code or a CUDA graph. Gives whether that was done."""
     if not steps:
         log.info("This agent does its own updates, so it runs eagerly.")
         return False

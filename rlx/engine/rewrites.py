@@ -40,11 +40,13 @@ def quick_tanh(x: Tensor) -> Tensor:
 
 
 def _thin_product(left: Tensor, right: Tensor) -> Tensor:
-    """A few outer products, or a single column, are plain arithmetic that fuses with its neighbours."""
-    if left.shape[1] == 1 or (left.shape[1] <= _FEW and right.stride(1) == 1):
-        return functools.reduce(torch.add, map(torch.outer, left.unbind(1), right.unbind(0)))
-    if right.shape[1] == 1 and left.stride(1) == 1:
-        return (left * right.t()).sum(1, keepdim=True)
+    """A few outer products, or a column or two, are plain arithmetic that fuses with its neighbours."""
+    if left.shape[1] == 1 or (left.shape[1] <= _FEW and (right.stride(1) == 1 or len(left) >= _NARROW)):
+        # Stacking stores a transposed weight's rows, or else they are gathered for each row of `left`.
+        rows = right if right.stride(1) == 1 or len(right) == 1 else torch.stack(right.unbind(0))
+        return functools.reduce(torch.add, map(torch.outer, left.unbind(1), rows.unbind(0)))
+    if left.stride(1) == 1 and (right.shape[1] == 1 or (right.shape[1] == 2 and right.stride(0) == 1)):
+        return (left * right.t()[:, None]).sum(2).t()
     if left.numel() * right.shape[1] <= _TINY and left.stride(1) == right.stride(0) == 1:
         return (left[:, None] * right.t()).sum(2)
     if right.shape[1] < _NARROW <= left.shape[0]:
