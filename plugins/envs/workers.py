@@ -148,6 +148,7 @@ class Workers:
         deadline = time.monotonic() + _CLOSING_SECONDS
         while self._processes:
             process = self._processes.pop()
+            assert process.pid is not None
             process.join(max(deadline - time.monotonic(), 0))
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
