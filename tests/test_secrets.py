@@ -54,6 +54,10 @@ def test_secrets_are_stored_by_name_and_read_again():
     assert "needs the environment variable DB" in cli("resume", "run", "steps=96", code=2)
     os.environ |= {"DB": PASSWORD, "CHAT_TOKEN": "the-rotated-one"}
     cli("resume", "run", "steps=96")
+    del os.environ["RLX_SECRETS"], os.environ["CHAT_TOKEN"]
+    cli("eval", "run")
+    cli("export", "run")
+    cli("record", "run", "--episodes", 1)
     assert not leaks()
 
 
@@ -71,6 +75,7 @@ def test_a_config_that_this_user_has_not_run_reads_nothing_from_the_environment(
     config["tracking"]["tags"] = {"yours": "${oc.env:CHAT_TOKEN}"}
     run.write_config(config)
     assert "would read PLANT from your environment" in cli("resume", "run", "steps=96", code=2)
+    assert "would read PLANT from your environment" in cli("eval", "run", code=2)
     cli("resume", "run", "steps=96", "--trust")
     cli("resume", "run", "steps=128")
 
@@ -110,9 +115,11 @@ def test_a_tracking_uri_keeps_only_the_credentials_that_it_can_name():
 
 
 @pytest.mark.slow
-def test_a_tracked_sweep_keeps_no_secret():
+def test_a_tracked_search_keeps_no_secret():
     settings = small("ppo", *REMOTE, DATABASE, "tracking.enabled=true", "tracking.tags.who=${oc.env:PLANT}")
-    assert TOKEN not in rlx("sweep", *settings, "seed=0,1")
+    search = "search=tpe", "search.trials=1", "search.seeds=1", "search.confirm_seeds=1", "sweep_dir=sweep"
+    assert TOKEN not in rlx("sweep", *settings, *search)
+    cli("train", "experiment=sweep/best.yaml", "tracking.enabled=false")
     tokens = {run.data.params.get("env.kwargs.token") for run in all_runs(client())}
     assert tokens == {"${oc.env:PLANT}", None}
     assert not leaks()

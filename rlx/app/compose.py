@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import hydra
@@ -28,6 +28,8 @@ class Composed:
     """The job's config, resolved."""
     record: dict[str, Any]
     """The files of Hydra's usual `.hydra` folder, by name."""
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """For a job on another machine: the variables whose values are in `config`, and must not be stored."""
 
 
 def plain(config: Any, resolve: bool) -> Any:

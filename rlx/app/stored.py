@@ -11,7 +11,7 @@ from rlx.core.env import Env
 from rlx.core.errors import InputError
 from rlx.core.registry import KINDS
 from rlx.core.spaces import MASK
-from rlx.io import own_code
+from rlx.io import own_code, secret_settings
 from rlx.io.run_folder import RunFolder
 
 
@@ -101,6 +101,7 @@ def open_to_play(
     arguments = [*arguments, *[f"eval.final_episodes={episodes}"] * (episodes is not None)]
     run = open_run(name, arguments, allowed, "It is part of the policy or its training.", trust)
     run.config["callback"] = {}  # They belong to training, and need not be installed here.
+    run.config.update(secret_settings.revealed(run.folder, run.config, trust))
     run.plan(quick=True)
     return run
 

@@ -88,7 +88,8 @@ def file_hash(path: str | Path) -> str | None:
 def store(run: RunFolder, files: dict[str, bytes]) -> None:
     for relative, content in files.items():
         (run.code / relative).parent.mkdir(parents=True, exist_ok=True)
-        (run.code / relative).write_bytes(content)
+        if file_hash(run.code / relative) != _sha256(content):  # In a moved run it may be the only copy.
+            (run.code / relative).write_bytes(content)
         trust(content)
 
 

@@ -90,6 +90,11 @@ def conceal(value: Any) -> Any:
     return _replaced(value, _secrets())
 
 
+def secrets_in(value: Any) -> dict[str, str]:
+    """The variables that another machine needs in order to conceal `value`."""
+    return {name: os.environ[name] for name in REFERENCE.findall(repr(conceal(value))) if name in os.environ}
+
+
 def conceal_uri(uri: str) -> str:
     """As `conceal`, and without the credentials that the environment does not hold."""
     return _stripped(conceal(uri), lambda found: found[0] * bool(_CONCEALED_CREDENTIAL.fullmatch(found[0])))

@@ -28,7 +28,7 @@ from rlx.core.cores import usable_cores
 from rlx.core.errors import InputError, RunError, describe
 from rlx.core.settings import Positive, Range, Settings, Whole, settings
 from rlx.io import own_code
-from rlx.io.redaction import redact
+from rlx.io.redaction import redact, secrets_in
 from rlx.io.sweep_folder import SweepFolder
 
 _POLL_SECONDS = 0.25
@@ -289,7 +289,8 @@ class RayPool:
         config = composed.config | {"tracking": redact(composed.config["tracking"])}
         config["run_dir"] = str(self._there / job.folder.path.relative_to(self._sweep.path))
         trusted = self._inputs.trusted(job.config, own.values())
-        self._ray.get(slot.start.remote(Composed(config, redact(composed.record)), job.swept, trusted))
+        sent = Composed(config, redact(composed.record), secrets_in(config | {"tracking": None}))
+        self._ray.get(slot.start.remote(sent, job.swept, trusted))
 
     def _follow(self, slot: Any, job: Job) -> str | None:
         """Bring the job's files here as they grow, until it ends. Gives the cause if it failed."""

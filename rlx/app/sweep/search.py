@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import statistics
 import warnings
 from collections import Counter
@@ -25,7 +26,7 @@ from rlx.core.registry import KINDS
 from rlx.core.settings import Range, Settings, settings
 from rlx.io import own_code
 from rlx.io.flat import flatten
-from rlx.io.redaction import redact
+from rlx.io.redaction import conceal_uri, each_text
 from rlx.io.run_folder import write_atomically
 
 Few = Annotated[int, Range(ge=1, le=100)]
@@ -266,8 +267,10 @@ class Search:
     def _write_winner(self, winner: Job) -> None:
         config = {key: v for key, v in winner.config.items() if key not in ("name", "run_dir", "tracking")}
         # The file holds every setting, so it takes none from the groups.
-        content = {"defaults": [{f"override /{kind}": None} for kind in KINDS]} | redact(config)
-        text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True).replace("${", r"\${")
+        content: dict[str, Any] = {"defaults": [{f"override /{kind}": None} for kind in KINDS]}
+        content |= each_text(config, conceal_uri)
+        text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+        text = re.sub(r"\$\{(?!oc\.env:\w+\})", r"\\${", text)  # Only secrets are to be interpolated.
         write_atomically(self.composer.sweep.best_file, f"# @package _global_\n{text}".encode())
 
     def importances(self) -> dict[str, float]:

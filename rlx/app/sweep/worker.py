@@ -21,7 +21,7 @@ from rlx.app.plan import check
 from rlx.app.stored import Stored
 from rlx.core.errors import InputError, describe
 from rlx.io.own_code import use_working_directory
-from rlx.io.redaction import redact
+from rlx.io.redaction import declare, redact
 from rlx.io.run_folder import RunFolder
 from rlx.io.sweep_folder import SweepFolder
 
@@ -52,6 +52,8 @@ def _work(composed: Composed) -> int:
     folder = RunFolder(Path(composed.config["run_dir"]))
     sweep, key = SweepFolder(folder.path.parent.parent), folder.path.name
     send_output_to(sweep.job_log(key))
+    os.environ.update(composed.secrets)
+    declare(composed.secrets)
     try:
         use_working_directory()
         if folder.summary_file.exists():
