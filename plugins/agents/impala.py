@@ -30,7 +30,7 @@ class ImpalaConfig(OnPolicyConfig):
 class Impala(PPO):
     """Actor-critic with V-trace, for any action space. It learns from actors that lag behind it."""
 
-    Config = ImpalaConfig  # type: ignore[assignment]
+    Config = ImpalaConfig
     # It has PPO's modules, but its targets depend on the policy as it is at each update.
     prepare: Any = Agent.prepare
 

@@ -203,7 +203,8 @@ class Fleet:
     def _first_to_come(self, stopping: Callable[[], bool]) -> list[Arrival] | None:
         """A slow or dead actor holds nothing up, since the others take its place."""
         self._receive(False, stopping)
-        self._depth, taken = len(self._queue), []
+        self._depth = len(self._queue)
+        taken: list[Arrival] = []
         while True:
             # Each actor's oldest chunk comes before any one's second.
             turns: dict[int, itertools.count] = defaultdict(itertools.count)
