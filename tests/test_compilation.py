@@ -88,7 +88,7 @@ def test_a_value_that_is_kept_before_it_changes_is_the_old_one():
     np.testing.assert_array_equal(step({"a": X, "b": X})["y"], np.ones(3))
 
 
-@pytest.mark.parametrize("transposed", itertools.product((False, True), repeat=2))
+@pytest.mark.parametrize("transposed", list(itertools.product((False, True), repeat=2)))
 def test_every_spelling_of_a_product_is_that_product(transposed):
     rng, respelled = np.random.default_rng(0), 0
     for rows, inner, columns in itertools.product((1, 2, 3, 20, 70), repeat=3):

@@ -61,6 +61,17 @@ def test_evaluation_ends_in_an_env_that_does_not():
     assert "NaN" not in run.metrics_file.read_text()
 
 
+def test_a_value_past_a_boxs_bounds_is_named_once():
+    log = train("ppo", "env.id=odd_envs:Faulty-v0", "env.kwargs.fault=high").log_file.read_text()
+    assert log.count("At step 40 the env odd_envs:Faulty-v0 gave 3.0 in 'obs.level' of copy 0, outside") == 1
+
+
+def test_an_unknown_category_is_named_before_an_embedding_fails_on_it():
+    settings = "env.id=odd_envs:Faulty-v0", "env.kwargs.fault=mode", "network.embed_above=1"
+    with pytest.raises(RunError, match=r"step 40 .*gave 2 in 'obs\.mode'"):
+        train("dqn", *settings)
+
+
 def test_evaluating_more_often_does_not_change_training():
     settings = "env.id=odd_envs:SharedRandom-v0", "env.num_envs=2", "steps=96"
     assert same_weights(train("ppo", *settings, "eval.every=1"), train("ppo", *settings, "eval.every=null"))
@@ -72,6 +83,7 @@ def test_evaluating_more_often_does_not_change_training():
         ("obs", 0, "step 40 .*Faulty-v0 gave nan in 'obs.level'"),
         ("reward", 0, "step 40 .*Faulty-v0 gave nan in 'reward'"),
         ("mode", 0, "step 40 .*gave 2 in 'obs.mode' of copy 0, outside its space"),
+        ("fraction", 0, "step 40 .*'obs.mode' holds 0.7, but its space says int64"),
         ("shape", 0, r"step 40 .*'obs.level' has shape \(1,\), but its space says \(3,\)"),
         ("raises", 0, r"step 40 .*ZeroDivisionError: the tank is empty \(.*odd_envs.py, line \d+"),
         ("raises", 1, r"step 40 .*ZeroDivisionError: the tank is empty \(.*odd_envs.py, line \d+"),

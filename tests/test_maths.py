@@ -206,4 +206,5 @@ def test_a_squashed_actions_density_and_entropy_agree_with_its_samples():
 def test_the_compiled_tanh_is_accurate():
     x = torch.cat([torch.linspace(-12, 12, 400_001), T([1e-20, 1e30, -np.inf])])
     close(quick_tanh(x), np.tanh(x.double().numpy()), rtol=6e-7)
-    assert quick_tanh(T(np.nan)).isnan()
+    close(quick_tanh(x[::400]), np.tanh(x[::400].double().numpy()), atol=3e-7)
+    assert quick_tanh(x.fill_(np.nan)).isnan().all() and quick_tanh(T(np.nan)).isnan()

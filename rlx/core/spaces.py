@@ -105,6 +105,18 @@ def _nest(space: spaces.Space, values: Iterator[Any]) -> Any:
     return next(values)
 
 
+def _whole(parts: Sequence[Any], leaf: Leaf) -> np.ndarray:
+    """A cast would silently turn 0.7 into 0, or 300 into 44."""
+    given = np.array(parts)
+    if given.dtype == leaf.low.dtype:
+        return given
+    with np.errstate(invalid="ignore"):
+        array = given.astype(leaf.low.dtype)
+    if leaf.name != MASK and (changed := given[array != given]).size:
+        raise ValueError(f"'{leaf.name}' holds {changed[0]}, but its space says {leaf.dtype}")
+    return array
+
+
 def flat_mask(mask: Any, actions: spaces.Space | None, batch: tuple[int, ...] = ()) -> np.ndarray:
     """An env's mask as the leaf `MASK`. Gymnasium nests one as it does the action space."""
     if isinstance(mask, Mapping) and isinstance(actions, spaces.Dict):
@@ -145,7 +157,7 @@ class Layout:
             parts = values
             for key in leaf.path:
                 parts = [part[key] for part in parts]
-            array = np.array(parts, leaf.low.dtype)
+            array = np.array(parts, leaf.low.dtype) if leaf.low.dtype.kind == "f" else _whole(parts, leaf)
             if array.shape[1:] != leaf.low.shape:
                 # A bare number for a Box of one element is common, and harmless.
                 if array.size != len(parts) or leaf.size != 1:

@@ -1,6 +1,5 @@
 """Running the policy in the env, a chunk at a time."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from rlx.core.errors import InputError, RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.core.state import restore
 from rlx.engine.episodes import Endings, Episodes
+from rlx.engine.inspector import Inspector
 from rlx.engine.step import Step
 from rlx.nn.inputs import Tensors
 from rlx.nn.policy import Policy
@@ -41,7 +41,7 @@ class Collector:
     def __init__(
         self, env: Env, policy: Policy, rollout_steps: int, rng: np.random.Generator, device: torch.device
     ) -> None:
-        self.env = env
+        self.env, self.inspector = env, Inspector(env)
         self.rollout_steps = rollout_steps
         self.obs = {leaf.name: np.stack([leaf.example] * env.num_envs) for leaf in env.observations}
         self.state = policy.first_state(env.num_envs, exploring=True)
@@ -77,7 +77,7 @@ class Collector:
         try:
             self.obs = self.env.reset(seeds)
         except Exception as error:
-            raise self._failure(0, f"failed: {describe(error)}") from error
+            raise self.inspector.failure(0, f"failed: {describe(error)}") from error
 
     def collect(self, stopping: Callable[[], bool]) -> Arrays | None:
         """The next chunk, `[time, env, ...]`, which the next call overwrites. None if stopped partway."""
@@ -87,7 +87,10 @@ class Collector:
             return None
         self.filled = 0
         seen = {name: chunk[f"next_{name}"] for name in self.obs} | {"reward": chunk["reward"]}
-        self._check(seen, self.steps - (self.rollout_steps - 1) * self.env.num_envs)
+        first_step = self.steps - self.rollout_steps * self.env.num_envs
+        self.inspector.check(seen, first_step + self.env.num_envs)
+        if chunk["terminated"].any() or chunk["truncated"].any() or not first_step:
+            self.inspector.check({name: chunk[name] for name in self.obs}, first_step)  # What resets gave.
         return chunk
 
     def _fill(self, stopping: Callable[[], bool]) -> None:
@@ -105,7 +108,12 @@ class Collector:
         for t in range(first, self.rollout_steps):
             if stopping():
                 break
-            if not act(self.obs | self.state)["finite"]:
+            try:
+                finite = act(self.obs | self.state)["finite"]
+            except (IndexError, RuntimeError):  # An embedding meets an unknown category before we do.
+                self._check_acted_on(self.obs)
+                raise
+            if not finite:
                 raise self._not_finite(self.obs)
             for name, before, _ in leaves:
                 before[t] = self.obs[name]
@@ -114,7 +122,9 @@ class Collector:
             try:
                 result = env.step(actions)
             except Exception as error:
-                raise self._failure(self.steps + env.num_envs, f"failed: {describe(error)}") from error
+                raise self.inspector.failure(
+                    self.steps + env.num_envs, f"failed: {describe(error)}"
+                ) from error
             for name, _, after in leaves:
                 after[t] = result.next_obs[name]
             reward[t], terminated[t], truncated[t] = result.reward, result.terminated, result.truncated
@@ -130,29 +140,12 @@ class Collector:
         chunk["reward"][first : self.filled] = reward[first : self.filled]
         self.episodes.add(reward[first : self.filled], endings)
 
+    def _check_acted_on(self, obs: Arrays) -> None:
+        self.inspector.check({name: values[None] for name, values in obs.items()}, self.steps)
+
     def _not_finite(self, obs: Arrays) -> RunError:
-        self._check({name: values[None] for name, values in obs.items()}, self.steps)
+        self._check_acted_on(obs)
         return RunError(f"The policy gave a NaN action at step {self.steps:,}. Try a lower agent.lr.")
-
-    def _check(self, fields: Arrays, first_step: int) -> None:
-        """Stop the run at a value that would silently spoil learning. Fields are `[time, env, ...]`."""
-        categorical = {leaf.name: leaf for leaf in self.env.observations if leaf.categorical}
-        for name, values in fields.items():
-            if leaf := categorical.get(name):
-                wrong = (values < leaf.low) | (values > leaf.high)
-            elif values.dtype.kind == "f" and not math.isfinite(values.sum(dtype=np.float64)):
-                wrong = ~np.isfinite(values)
-            else:
-                continue
-            if wrong.any():
-                place = tuple(np.argwhere(wrong)[0])
-                where = f"'{name}' of copy {place[1]}" + (", outside its space" if leaf else "")
-                raise self._failure(
-                    first_step + place[0] * self.env.num_envs, f"gave {values[place]} in {where}"
-                )
-
-    def _failure(self, step: int, what: str) -> RunError:
-        return RunError(f"At step {step:,} the env {self.env.id} {what}")
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -17,6 +17,7 @@ from rlx.core.state import GlobalRandom
 from rlx.engine.collector import Episodes
 from rlx.engine.config import LoopConfig
 from rlx.engine.evaluation import Stopped
+from rlx.engine.inspector import Inspector
 from rlx.engine.loop import Trainer
 from rlx.engine.precision import matmul_precision
 from rlx.engine.step import Step
@@ -38,6 +39,7 @@ class _Collector:
         self.env = env
         self.agent = agent
         self.steps = 0
+        self.inspector = Inspector(env)
         self.episodes = Episodes(env.num_envs)
         self.restarted: list[int] = []
         self._stopping: Callable[[], bool] = lambda: False
@@ -49,16 +51,10 @@ class _Collector:
         try:
             return method(argument)
         except Exception as error:
-            raise self._failure(f"failed: {describe(error)}") from error
-
-    def _failure(self, what: str) -> RunError:
-        return RunError(f"At step {self.steps:,} the env {self.env.id} {what}")
+            raise self.inspector.failure(self.steps, f"failed: {describe(error)}") from error
 
     def _check(self, fields: Arrays) -> None:
-        for name, values in fields.items():
-            if values.dtype.kind == "f" and not np.isfinite(values).all():
-                place = tuple(np.argwhere(~np.isfinite(values))[0])
-                raise self._failure(f"gave {values[place]} in '{name}' of copy {place[0]}")
+        self.inspector.check({name: values[None] for name, values in fields.items()}, self.steps)
 
     def step(self, actions: Arrays) -> EnvStep:
         if self._stopping():

@@ -69,7 +69,7 @@ class Rolling(Collector):
             try:
                 results = self.step({}, None if count == turns else count)
             except Exception as error:
-                raise self._failure(self.steps + copies, f"failed: {describe(error)}") from error
+                raise self.inspector.failure(self.steps + copies, f"failed: {describe(error)}") from error
             results = {name: values[:count] for name, values in results.items()}
             if not results["finite"].all():
                 t = int(results["finite"].argmin())

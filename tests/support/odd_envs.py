@@ -84,9 +84,9 @@ class Faulty(gym.Env):
                 ctypes.CDLL(None).pthread_mutex_lock(mutex)
         if fault == "exits":
             sys.exit(0)
-        level = np.full(1 if fault == "shape" else 3, np.nan if fault == "obs" else 0.5, np.float32)
+        level = np.full(1 if fault == "shape" else 3, {"obs": np.nan, "high": 3}.get(fault, 0.5), np.float32)
         reward = {"reward": np.nan, "huge": 1e30}.get(fault, 1.0)
-        return {"level": level, "mode": 2 if fault == "mode" else 1}, reward, False, False, {}
+        return {"level": level, "mode": {"mode": 2, "fraction": 0.7}.get(fault, 1)}, reward, False, False, {}
 
 
 class Drifting(gym.Env):
