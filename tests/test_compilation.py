@@ -29,6 +29,8 @@ class Toy(nn.Module):
         super().__init__()
         self.function = function
         self.register_buffer("weight", torch.ones(3))
+        self.register_buffer("column", torch.arange(9.0).view(3, 3)[:, 1])
+        self.register_buffer("repeated", torch.arange(3.0).expand(3, 3))
 
     def forward(self, inputs, noise):
         return {"y": self.function(self, inputs["a"], inputs["b"])}
@@ -67,7 +69,7 @@ def test_constants_operators_that_allocate_and_reused_memory_are_all_replayed():
     def mixed(toy, a, b):
         product = (a + torch.tensor([1.0, 20.0, 300.0])).t() @ b.exp()
         pooled = torch.conv1d(product[None], product[..., None])[0].sort(1).values
-        return (pooled @ pooled.cumsum(0)).sin() * toy.weight
+        return (pooled @ pooled.cumsum(0)).sin() * toy.column + toy.repeated + (a[:0].t() @ b[:0])
 
     example = np.random.default_rng(0).random((40, 3), np.float32) / 100
     eager, step = step_of(mixed, example), step_of(mixed, example)
@@ -103,9 +105,15 @@ def test_every_spelling_of_a_product_is_that_product(transposed):
     assert respelled > 40
 
 
-def test_an_index_out_of_range_is_an_error_and_not_a_crash():
-    step = step_of(lambda toy, a, b: a.gather(1, b.long()) + toy.weight[b.long()], 0 * X)
+def test_a_bad_index_or_divisor_is_an_error_and_not_a_crash():
+    def risky(toy, a, b):
+        divisor = a.long() + 1
+        return a.gather(1, b.long()) + toy.weight[b.long()] + b.long() // divisor + b.long() % divisor
+
+    step = step_of(risky, 0 * X)
     assert accelerate([step], True, print)
+    with pytest.raises(RuntimeError, match="ZeroDivision"):
+        step({"a": 0 * X - 1, "b": 0 * X})
     with pytest.raises((IndexError, RuntimeError), match="out of bounds"):
         step({"a": X, "b": X + 1e6})
 

@@ -13,6 +13,7 @@ from rlx.testing.contract import built
 TWO = "learner.devices=2"
 # Plain descent, since Adam would hide a gradient of the wrong size.
 SGD = "agent.optimizer=sgd", "agent.lr=0.01", "agent.max_grad_norm=null"
+DROPPING = "network=layers", "network.layers=[{type:dense,size:16},{type:dropout,rate:0.3}]"
 COUNTED = """
 from rlx.core import register
 from rlx.plugins.networks.mlp import MLP
@@ -39,8 +40,8 @@ def learned(*settings):
     [
         pytest.param(("ppo", "network=lstm", "memory.sequence=4"), id="batch statistics and sequences"),
         pytest.param(
-            ("sac", "env.id=Pendulum-v1", "memory=prioritized", "agent.normalize_obs=true"),
-            id="noise, priorities and a gradient through the critics",
+            ("sac", "env.id=Pendulum-v1", "memory=prioritized", "agent.normalize_obs=true", *DROPPING),
+            id="noise, dropout, priorities and a gradient through the critics",
             marks=pytest.mark.slow,
         ),
     ],

@@ -29,6 +29,7 @@ class Clock(World):
         return {"obs": state["time"]}
 
     def advance(self, state, actions, noise):
+        assert list(state) == ["time"]
         time = state["time"] + 1
         return Transition({"time": time}, time[:, 0], time[:, 0] > 9, info={"time": time[:, 0]})
 """

@@ -1,9 +1,10 @@
 """Envs that are written as torch functions, and so are compiled with the policy."""
 
+import contextlib
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from rlx.core import Arrays, Count, EnvConfig, InputError, Layout, describe, reg
 from rlx.nn import Running, TensorEnv, Tensors, Transition, World
 from rlx.ops import Noise
 
+T = TypeVar("T")
 _AGE = "#age"
 
 
@@ -34,29 +36,41 @@ def _make(config: TensorConfig) -> World:
         # A config may be a stranger's, so nothing but a World is ever called.
         if not (isinstance(cls, type) and issubclass(cls, World)):
             raise TypeError("it is not a subclass of rlx.nn.World")
-        return cls(**config.kwargs)
+        with torch.random.fork_rng([]):  # Training and evaluation must get one and the same world.
+            torch.default_generator.manual_seed(0)
+            return cls(**config.kwargs)
     except Exception as error:
         raise InputError(f"env.id={config.id} cannot be made. {describe(error)}") from error
 
 
+def _own(state: Tensors) -> Tensors:
+    return {name: values for name, values in state.items() if name != _AGE}
+
+
 class _Limited(World):
-    """Adds the time limit, and casts observations to their space's type."""
+    """Adds the time limit, casts observations to their space's type, and makes new tensors on its device."""
+
+    zero: torch.Tensor
 
     def __init__(self, world: World, observations: Layout, time_limit: int | None) -> None:
         super().__init__()
         self.world, self.time_limit = world, time_limit
         self.dtypes = {name: torch.from_numpy(v).dtype for name, v in observations.zeros(1).items()}
+        self.register_buffer("zero", torch.tensor(0))
+
+    def _call(self, method: Callable[..., T], *arguments: Any) -> T:
+        with contextlib.nullcontext() if self.zero.is_cpu else self.zero.device:
+            return method(*arguments)
 
     def begin(self, batch: int, noise: Noise) -> Tensors:
-        state = self.world.begin(batch, noise)
-        return state | {_AGE: next(iter(state.values())).new_zeros(batch, dtype=torch.int64)}
+        return self._call(self.world.begin, batch, noise) | {_AGE: self.zero.expand(batch)}
 
     def observe(self, state: Tensors) -> Tensors:
-        obs = self.world.observe(state)
+        obs = self._call(self.world.observe, _own(state))
         return {name: obs[name].to(dtype) for name, dtype in self.dtypes.items()}
 
     def advance(self, state: Tensors, actions: Tensors, noise: Noise) -> Transition:
-        after, age = self.world.advance(state, actions, noise), state[_AGE] + 1
+        after, age = self._call(self.world.advance, _own(state), actions, noise), state[_AGE] + 1
         truncated = after.truncated
         if self.time_limit:
             truncated = age >= self.time_limit if truncated is None else truncated | (age >= self.time_limit)
@@ -74,13 +88,14 @@ def _check(world: World, observations: Layout, actions: Layout) -> None:
     state = world.begin(batch, noise)
     if any(shape[:1] != [batch] for shape in _shapes(state).values()):
         raise ValueError(f"begin({batch}) gives {_shapes(state)}, but each must start with the batch")
-    kept = {name: values.clone() for name, values in state.items()}
+    kept = [values.clone() for values in (*state.values(), *world.buffers())]
     taken = {leaf.name: torch.from_numpy(np.stack([leaf.example] * batch)) for leaf in actions}
     after = world.advance(dict(state), taken, noise)
-    if not all(map(torch.equal, state.values(), kept.values())):
-        raise ValueError("advance changes the state in place")
+    if not all(map(torch.equal, (*state.values(), *world.buffers()), kept)):
+        raise ValueError("advance changes the state or a buffer in place. Give all that changes as new state")
     flags = {name: flag for name in ("terminated", "truncated") if (flag := getattr(after, name)) is not None}
     numbers = flags | {"reward": after.reward} | dict(after.info)
+    numbers |= {} if after.penalty is None else {"penalty": after.penalty}
     for what, found, wanted in (
         ("observe gives", _shapes(world.observe(state)), _shapes(observations.zeros(batch))),
         ("advance gives the state", _shapes(after.state), _shapes(state)),

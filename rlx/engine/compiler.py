@@ -26,8 +26,9 @@ from rlx.engine.program import Call, Program, View
 
 aten = torch.ops.aten
 _ALIGNMENT = 64
-# A kernel cannot raise an error through ctypes, so torch itself runs what may get an index out of range.
+# A kernel cannot raise an error through ctypes, so torch itself runs what may fail on a value.
 _INDEXING = (aten.embedding.default, aten.gather.default, aten.index.Tensor)
+_DIVIDING = (aten.div.Tensor_mode, aten.fmod.Tensor, aten.remainder.Tensor)
 _ALLOCATING = (aten.empty.memory_format, aten.empty_strided.default)
 
 
@@ -37,11 +38,21 @@ class _Builder(CppCodeCache):
         return "torch/csrc/inductor/cpp_prefix.h"
 
 
+def _dividing(lowered: Any, fallback: Any, *operands: Any, **options: Any) -> Any:
+    whole = all(hasattr(each, "get_dtype") and not each.get_dtype().is_floating_point for each in operands)
+    return (fallback if whole else lowered)(*operands, **options)
+
+
+def _left_to_torch() -> dict[Any, Any]:
+    fallbacks = {operator: fallback_handler(operator, False) for operator in (*_INDEXING, *_DIVIDING)}
+    return fallbacks | {op: partial(_dividing, lowerings[op], fallbacks[op]) for op in _DIVIDING}
+
+
 def _address(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
-class _Recorder(TorchDispatchMode):
+class _Listener(TorchDispatchMode):
     """Takes the place of Inductor's loader of kernels, so that all are built as one library."""
 
     def __init__(self) -> None:
@@ -124,12 +135,12 @@ def _bytes(tensor: Tensor) -> bytes:
 
 def compile_graph(graph: GraphModule, arguments: Sequence[Tensor], options: dict[str, Any]) -> Program:
     """This runs the graph once, on `arguments`, each of which must have a storage of its own."""
-    recorder = _Recorder()
+    recorder = _Listener()
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(AsyncCompile, "cpp_pybinding", recorder.add_kernel))
         stack.enter_context(torch._inductor.config.patch(options | {"fx_graph_cache": False}))
         stack.enter_context(torch.no_grad())
-        stack.enter_context(mock.patch.dict(lowerings, {op: fallback_handler(op, False) for op in _INDEXING}))
+        stack.enter_context(mock.patch.dict(lowerings, _left_to_torch()))
         # Inductor would drop the copy in `old.copy_(state); state.copy_(new)`, and then swap the two.
         stack.enter_context(mock.patch.dict(noop_registry))
         for operator in (aten.copy, aten.copy.default):
@@ -141,7 +152,7 @@ def compile_graph(graph: GraphModule, arguments: Sequence[Tensor], options: dict
             earlier = recorder.record(compiled, [tensor.clone() for tensor in arguments])
         blocks = recorder.record(compiled, arguments)
     spans = _lifetimes(recorder.calls)
-    fixed = set(map(_address, earlier))  # What two calls share is a constant.
+    fixed = {_address(tensor) for tensor in earlier if tensor.numel()}  # What two calls share is a constant.
     inner = {block: blocks[block] for block in spans if block >= len(arguments)}
     constants = {block: _bytes(tensor) for block, tensor in inner.items() if _address(tensor) in fixed}
     sizes = {block: t.untyped_storage().nbytes() for block, t in inner.items() if block not in constants}

@@ -41,7 +41,7 @@ def quick_tanh(x: Tensor) -> Tensor:
 
 def _thin_product(left: Tensor, right: Tensor) -> Tensor:
     """A few outer products, or a column or two, are plain arithmetic that fuses with its neighbours."""
-    if left.shape[1] == 1 or (left.shape[1] <= _FEW and (right.stride(1) == 1 or len(left) >= _NARROW)):
+    if left.shape[1] == 1 or (0 < left.shape[1] <= _FEW and (right.stride(1) == 1 or len(left) >= _NARROW)):
         # Stacking stores a transposed weight's rows, or else they are gathered for each row of `left`.
         rows = right if right.stride(1) == 1 or len(right) == 1 else torch.stack(right.unbind(0))
         return functools.reduce(torch.add, map(torch.outer, left.unbind(1), rows.unbind(0)))

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import nn
 
 from rlx.core.env import Env
 from rlx.core.errors import describe
@@ -13,27 +12,20 @@ from rlx.engine.collector import Act, Collector
 from rlx.engine.step import Step
 from rlx.nn.inputs import Tensors
 from rlx.nn.policy import Policy
-from rlx.nn.tensor_env import Running, TensorEnv, endings, leaves, restarted
+from rlx.nn.tensor_env import Running, States, TensorEnv, endings, part_of, where_ended
 from rlx.ops.noise import Noise
 
 # A call cannot be interrupted, and its buffers come on top of the chunk's.
-_MOST_TURNS = 256
+_MOST_TURNS, _MOST_BYTES = 256, 1 << 26
 
 
-class _Roll(nn.Module):
+class _Roll(States):
     """Acts and steps the env. The states of both stay in its buffers, so it needs no inputs."""
 
     def __init__(self, policy: Policy, running: Running) -> None:
-        super().__init__()
-        self.act, self.running = Act(policy), running
         first = policy.first_state(running.copies, exploring=True)
-        self.names = list(first)
-        for position, values in enumerate(first.values()):
-            self.register_buffer(f"state{position}", torch.from_numpy(values))
-
-    @property
-    def state(self) -> Tensors:
-        return {name: getattr(self, f"state{position}") for position, name in enumerate(self.names)}
+        super().__init__({name: torch.from_numpy(values) for name, values in first.items()})
+        self.act, self.running = Act(policy), running
 
     @torch.no_grad()
     def forward(self, inputs: Tensors, noise: Noise) -> Tensors:
@@ -41,11 +33,11 @@ class _Roll(nn.Module):
         results = self.act(obs | self.state, noise)
         actions = {name[4:]: results.pop(name) for name in list(results) if name.startswith("env.")}
         stepped = self.running(actions, noise)
-        results |= obs | {f"next_{name}": values for name, values in leaves(stepped, "next").items()}
+        results |= obs | {f"next_{name}": values for name, values in part_of(stepped, "next").items()}
         results |= {name: self.state[name].clone() for name in self.act.policy.state}
         ended = stepped["terminated"] | stepped["truncated"]
         for name, state in self.state.items():
-            state.copy_(restarted(ended, state.new_zeros(()), results[f"next_{name}"]))
+            state.copy_(where_ended(ended, state.new_zeros(()), results[f"next_{name}"]))
         return results | {name: values for name, values in stepped.items() if not name.startswith("next:")}
 
 
@@ -57,7 +49,9 @@ class Rolling(Collector):
     ) -> tuple[Step, Arrays]:
         roll = _Roll(policy, self.env.running).to(device)
         self.state = roll.state
-        turns = max(count for count in range(1, _MOST_TURNS + 1) if self.rollout_steps % count == 0)
+        size = sum(values.nbytes for values in (*self.obs.values(), *self.state.values()))
+        most = max(1, min(_MOST_TURNS, _MOST_BYTES // size))
+        turns = max(count for count in range(1, most + 1) if self.rollout_steps % count == 0)
         step = Step("acting", roll, {}, rng, device, turns)
         return step, {name: v[0] for name, v in step.results.items() if not name.startswith("info:")}
 
@@ -76,11 +70,12 @@ class Rolling(Collector):
                 self.steps += t * copies
                 raise self._not_finite({name: results[name][t] for name in self.obs})
             self.episodes.add(results["reward"], endings(results))
-            results["reward"] = results["reward"] - results.get("penalty", 0)
             for name, field in self.chunk.items():
                 field[self.filled : self.filled + count] = results[name]
             self.filled += count
             self.steps += count * copies
+        if self.filled == self.rollout_steps and "penalty" in self.chunk:
+            self.chunk["reward"] -= self.chunk["penalty"]
 
 
 def collector_class(env: Env) -> type[Collector]:

@@ -8,7 +8,7 @@ would give.
 import contextlib
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from torch import distributed as group
 from rlx.engine.step import Step, Turn
 from rlx.engine.update import Update
 from rlx.nn.inputs import Tensors
+from rlx.nn.layers import dropping_out
 from rlx.nn.network import Network
 from rlx.ops.noise import Noise
 
@@ -53,7 +54,18 @@ class _Dealt(torch.autograd.Function):
         )
 
 
-def _forward(whole: Any, inputs: Tensors) -> Tensor:
+class _OwnNoise(NamedTuple):
+    """For dropout: this process's rows of what one process would have drawn."""
+
+    whole: Noise
+    steps: int
+
+    def uniform(self, rows: int, *shape: int) -> Tensor:
+        return _own(self.whole.uniform(rows * group.get_world_size(), *shape), self.steps)
+
+
+def _forward(network: nn.Module, noise: Noise, inputs: Tensors) -> Tensor:
+    whole = partial(type(network).forward, network)
     steps = len(inputs["carry"]) if "carry" in inputs else 1
     rows = {name: values for name, values in inputs.items() if name != "carry"}
     if any(len(values) % (steps * group.get_world_size()) for values in rows.values()):
@@ -61,7 +73,8 @@ def _forward(whole: Any, inputs: Tensors) -> Tensor:
     own = {name: _Dealt.apply(values, steps, True) for name, values in rows.items()}
     if "carry" in inputs:
         own["carry"] = _own(inputs["carry"].flatten(), steps).view(steps, -1)
-    return _Dealt.apply(whole(own), steps, False)
+    with dropping_out(network, cast(Noise, _OwnNoise(noise, steps))):
+        return _Dealt.apply(whole(own), steps, False)
 
 
 def _outermost_networks(module: nn.Module) -> set[nn.Module]:
@@ -76,11 +89,11 @@ class SharedUpdate(Update):
         return grad / group.get_world_size()
 
     @contextlib.contextmanager
-    def _dealing(self) -> Iterator[None]:
+    def _dealing(self, noise: Noise) -> Iterator[None]:
         """Only during the update: acting and evaluation are the first process's alone."""
         networks = _outermost_networks(self.agent)
         for network in networks:
-            network.forward = partial(_forward, network.forward)
+            network.forward = partial(_forward, network, noise)
         try:
             yield
         finally:
@@ -88,7 +101,7 @@ class SharedUpdate(Update):
                 del network.forward
 
     def forward(self, fields: Tensors, noise: Noise, period: int) -> Tensors:
-        with self._dealing():
+        with self._dealing(noise):
             return super().forward(fields, noise, period)
 
 

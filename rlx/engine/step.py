@@ -89,11 +89,12 @@ class Step:
     def rehearse(self, call: Callable[[], T]) -> T:
         """Call for real, then put back the state and the random numbers that the call used."""
         state = [*self.module.parameters(), *self.module.buffers()]
-        saved = [tensor.detach().clone() for tensor in state]
+        storages = {each.data_ptr(): each for each in (tensor.untyped_storage() for tensor in state)}.values()
+        saved = [storage.clone() for storage in storages]
         with torch.random.fork_rng([self.device] if self._on_gpu else []):
             results = call()
-        for tensor, before in zip(state, saved, strict=True):
-            tensor.detach().copy_(before)
+        for storage, before in zip(storages, saved, strict=True):
+            storage.copy_(before)
         return results
 
     def _run_eagerly(self, turn: Turn) -> None:

@@ -94,10 +94,11 @@ def _follow(pipe: Connection, folders: list[Path], plugins: Any, rank: int) -> N
             pipe.send(None)
             member._join(meeting, rank, team.size)
             member.attach(_Blanks(example), example, np.random.default_rng())
-            while True:
-                wholly, member._done, *work = pipe.recv()
+            while order := pipe.recv():
+                wholly, member._done, *work = order
                 member._align(wholly)
                 member.practise(*work)
+            group.destroy_process_group()
     except Exception as error:  # The leader's end, however it comes, is one too.
         with contextlib.suppress(OSError):
             pipe.send(describe(error))
@@ -186,4 +187,7 @@ class Leader(_Member):
             super().practise(updates, step)
 
     def close(self) -> None:
+        for pipe in self._pipes:  # NCCL waits for every process to leave the group.
+            with contextlib.suppress(OSError):
+                pipe.send(None)
         self._stack.close()

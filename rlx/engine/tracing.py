@@ -26,7 +26,7 @@ def purified(step: Step) -> Pure:
     state = named_state(step.module)
     # Tensors that are views of one flat buffer travel as that buffer, since inputs must not overlap.
     storage = {tensor: tensor.untyped_storage().data_ptr() for tensor in state.values()}
-    packed = {tensor for tensor in storage if tensor.untyped_storage().nbytes() > tensor.nbytes}
+    packed = {t for t in storage if t.untyped_storage().nbytes() > t.nbytes or not t.is_contiguous()}
     roots = {address: tensor.detach() for tensor, address in storage.items()}
     roots |= {storage[tensor]: tensor.new_empty(0).set_(tensor.untyped_storage()) for tensor in packed}
     groups: list[dict] = [roots, step.inputs, *step.turns[0]]
@@ -37,7 +37,9 @@ def purified(step: Step) -> Pure:
         stand_ins = {}
         for tensor, address in storage.items():
             value = own[address]
-            if tensor in packed:
+            if not tensor.is_contiguous():
+                value = value.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+            elif tensor in packed:
                 value = value.narrow(0, int(tensor.storage_offset()), tensor.numel())
             value = value if value.shape == tensor.shape else value.view(tensor.shape)
             stand_ins[tensor] = value.detach().requires_grad_() if tensor.requires_grad else value

@@ -71,14 +71,14 @@ class Dropout(nn.Module):
 
 @contextlib.contextmanager
 def dropping_out(module: nn.Module, noise: Noise) -> Iterator[None]:
-    layers = [layer for layer in module.modules() if isinstance(layer, Dropout)]
+    layers = {layer: layer.noise for layer in module.modules() if isinstance(layer, Dropout)}
     for layer in layers:
         layer.noise = noise
     try:
         yield
     finally:
-        for layer in layers:
-            layer.noise = None
+        for layer, before in layers.items():
+            layer.noise = before
 
 
 class Flatten(nn.Module):

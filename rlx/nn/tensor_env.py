@@ -1,5 +1,6 @@
 """An env whose step is a function of tensors, which the collector compiles together with the policy."""
 
+import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
@@ -52,18 +53,11 @@ class World(nn.Module):
         raise NotImplementedError
 
 
-def restarted(ended: Tensor, fresh: Tensor, values: Tensor) -> Tensor:
-    return torch.where(ended.view(-1, *[1] * (values.ndim - 1)), fresh, values)
+class States(nn.Module):
+    """Named tensors as buffers, whose own names could hold no dot."""
 
-
-class Running(nn.Module):
-    """A world with the states of its copies, which restart themselves."""
-
-    def __init__(self, world: World, copies: int) -> None:
+    def __init__(self, first: Tensors) -> None:
         super().__init__()
-        self.world, self.copies = world, copies
-        with torch.no_grad():
-            first = world.begin(copies, Noise(torch.Generator()))
         self.names = list(first)
         for position, values in enumerate(first.values()):
             self.register_buffer(f"state{position}", values.clone(memory_format=torch.contiguous_format))
@@ -71,6 +65,19 @@ class Running(nn.Module):
     @property
     def state(self) -> Tensors:
         return {name: getattr(self, f"state{position}") for position, name in enumerate(self.names)}
+
+
+def where_ended(ended: Tensor, fresh: Tensor, values: Tensor) -> Tensor:
+    return torch.where(ended.view(-1, *[1] * (values.ndim - 1)), fresh, values)
+
+
+class Running(States):
+    """A world with the states of its copies, which restart themselves."""
+
+    def __init__(self, world: World, copies: int) -> None:
+        with torch.no_grad():
+            super().__init__(world.begin(copies, Noise(torch.Generator())))
+        self.world, self.copies = world, copies
 
     def observe(self) -> Tensors:
         return self.world.observe(self.state)
@@ -86,13 +93,13 @@ class Running(nn.Module):
         results |= {} if after.penalty is None else {"penalty": after.penalty}
         # All is copied first, since any of it may be a view of the buffers.
         results = {name: values.clone() for name, values in results.items()}
-        state = {name: restarted(ended, fresh[name], values) for name, values in after.state.items()}
+        state = {name: where_ended(ended, fresh[name], values) for name, values in after.state.items()}
         for name, buffer in self.state.items():
             buffer.copy_(state[name])
         return results
 
 
-def leaves(results: dict[str, T], part: str) -> dict[str, T]:
+def part_of(results: dict[str, T], part: str) -> dict[str, T]:
     """The `next` observation or the `info` among the results of `Running`."""
     return {key.partition(":")[2]: values for key, values in results.items() if key.startswith(f"{part}:")}
 
@@ -100,9 +107,12 @@ def leaves(results: dict[str, T], part: str) -> dict[str, T]:
 def endings(results: Arrays) -> dict[int, dict[int, dict[str, float]]]:
     """By step, the copies whose episode ended there, each with its `info`. Results are `[time, env]`."""
     found: dict[int, dict[int, dict[str, float]]] = {}
-    info = leaves(results, "info")
+    info = part_of(results, "info")
     for t, copy in np.argwhere(results["terminated"] | results["truncated"]).tolist():
-        found.setdefault(t, {})[copy] = {name: float(values[t, copy]) for name, values in info.items()}
+        numbers = {name: float(values[t, copy]) for name, values in info.items()}
+        found.setdefault(t, {})[copy] = {
+            name: value for name, value in numbers.items() if math.isfinite(value)
+        }
     return found
 
 
@@ -136,7 +146,7 @@ class TensorEnv(Env):
         self.penalty = arrays.get("penalty", 0.0)
         ended = endings({name: values[None] for name, values in arrays.items()}).get(0, {})
         flags = arrays["terminated"], arrays["truncated"]
-        next_obs = leaves(arrays, "next")
+        next_obs = part_of(arrays, "next")
         return EnvStep(self.observe() if ended else next_obs, next_obs, arrays["reward"], *flags, ended)
 
     def state_dict(self) -> dict[str, Any]:
