@@ -177,7 +177,7 @@ def _init(
             Path(folder, name).write_bytes(content)
         import ray
         from ray._private import auto_init_hook, ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # For good: a stray call after the block would start a Ray with Ray's own defaults.
         auto_init_hook.enable_auto_connect = False
@@ -192,7 +192,7 @@ def _init(
         handler = signal.getsignal(signal.SIGTERM)
         stack.callback(ray.shutdown)
         try:
-            ray.init(address, runtime_env=runtime_env, logging_level="error")
+            ray.init(address, runtime_env=runtime_env, logging_level=logging.ERROR)
         finally:
             if handler is not None and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, handler)

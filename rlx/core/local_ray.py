@@ -5,6 +5,7 @@ Being apart from rlx, it does so even if rlx is killed. `cluster.connected` star
 
 import contextlib
 import json
+import logging
 import os
 import signal
 import sys
@@ -57,17 +58,17 @@ def _start(folder: Path, cpus: int, gpus: int | None) -> str:
     os.environ.update(_GUARDS, HOME=str(folder), RLX_RAY_FOLDER=str(folder), RAY_enable_worker_prestart="0")
     import ray
 
-    context = ray.init(
+    ray.init(
         "local",
         num_cpus=cpus,
         num_gpus=gpus,
         resources={"TPU": 0},  # Ray would ask a metadata address about any that it found.
         include_dashboard=False,
         log_to_driver=False,
-        logging_level="error",
+        logging_level=logging.ERROR,
         _temp_dir=str(folder),
     )
-    return context.address_info["gcs_address"]
+    return ray.get_runtime_context().gcs_address
 
 
 def main() -> None:

@@ -95,7 +95,7 @@ def needed(modules: Iterable[str] = ()) -> dict[str, bytes]:
         plugins = filter(Path.is_file, folder.rglob("*.py"))
         files |= {f"plugins/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in plugins}
     waiting = {*modules, *(name for each in files.items() for name in _imports(*each))}
-    seen = set()
+    seen: set[str] = set()
     while waiting := waiting - seen:
         seen.add(module := waiting.pop())
         for relative, content in _files_of(module):

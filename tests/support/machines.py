@@ -121,7 +121,7 @@ class Machine:
 
     def processes(self):
         """The names of all that runs on it."""
-        listed = self.run("sh", "-c", "cat /proc/[0-9]*/comm", cwd="/").split()
+        listed = self.run("sh", "-c", "cat /proc/[0-9]*/comm 2>/dev/null; true", cwd="/").split()
         return sorted(set(listed) - {"bash", "sh", "cat"})
 
     def addresses(self):
