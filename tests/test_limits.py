@@ -70,11 +70,16 @@ def test_utf_16_and_a_wrong_defaults_list_are_named(refused):
 WIDE = "{type:dense,size:16384}"
 VALUES = {
     "copies": ("env.num_envs=1e9", "65536"),
-    "rollout": ("agent.rollout_steps=1e12", "Lower agent.rollout_steps"),
+    "rollout": ("env.num_envs=512 agent.rollout_steps=1e8", "Lower agent.rollout_steps"),
+    "rollout's steps": ("env.num_envs=65536 agent.rollout_steps=1e9", "100000000"),
+    "epochs": ("agent.epochs=1e12", "agent.epochs="),
+    "updates": ("agent=sac agent.updates=1e12", "agent.updates="),
+    "dqn's updates": ("agent=dqn agent.updates=1e12", "agent.updates="),
+    "replay ratio": ("agent=apex agent.replay_ratio=1e12", "agent.replay_ratio="),
     "batch": ("agent=dqn agent.batch_size=1e11", "agent.batch_size"),
     "replay": ("agent=dqn memory.capacity=1e12 steps=1e12", "Set memory.capacity="),
     "priorities": ("agent=dqn memory=prioritized memory.capacity=1e12 steps=1e12", "Set memory.capacity="),
-    "sb3's rollout": ("agent=sb3_ppo agent.rollout_steps=1e11", "agent.rollout_steps"),
+    "sb3's rollout": ("agent=sb3_ppo env.num_envs=512 agent.rollout_steps=1e8", "agent.rollout_steps"),
     "hidden": (f"network.hidden={[16384] * 9}".replace(" ", ""), "the limit is 1,000,000,000"),
     "kernel": ("network.convs=[[512,16384,1]]", "the limit is 1,000,000,000"),
     "layers": (f"network=layers network.layers=[{{type:residual,layers:[{','.join([WIDE] * 9)}]}}]", "limit"),

@@ -5,13 +5,13 @@ to its own degree, and prioritized replay, it is Ape-X (Horgan et al. 2018).
 """
 
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rlx.core import Count, InputError, Layout, NonNegative, OffPolicyConfig, Positive, register, settings
+from rlx.core import InputError, Layout, NonNegative, OffPolicyConfig, Range, Updates, register, settings
 from rlx.nn import (
     Agent,
     Batch,
@@ -34,8 +34,8 @@ class DQNConfig(OffPolicyConfig):
     dueling: bool
     margin: NonNegative = 0.8
     margin_coef: NonNegative = 0.0
-    updates: Literal["auto"] | Count  # type: ignore[assignment]
-    replay_ratio: Positive | None = None
+    updates: Literal["auto"] | Updates  # type: ignore[assignment]
+    replay_ratio: Annotated[float, Range(gt=0, le=100_000)] | None = None
     epsilon_spread: NonNegative | None = None
 
     def __post_init__(self) -> None:

@@ -9,17 +9,21 @@ import threading
 import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import numpy as np
+import psutil
 from rlx.plugins.envs.copies import Copies
 from rlx.plugins.envs.goals import GOALS
 from rlx.plugins.envs.making import Facts, GymnasiumConfig
 from rlx.plugins.envs.watchdog import ticks
 
-from rlx.core import Arrays, EnvStep, GlobalRandom, InputError, RunError, describe
+from rlx.core import Arrays, EnvStep, GlobalRandom, InputError, RunError, describe, usable_ram
 
 _CLOSING_SECONDS = 3
+# So many are started and weighed before any others.
+_FIRST_WORKERS = 8
 
 
 def _exit_with_parent() -> None:
@@ -60,8 +64,20 @@ class Workers:
         shares = np.array_split(np.arange(count), min(config.workers, count))
         self._slices = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
         self._timeout: float | None = None  # Starting up may take longer than a step.
+        self._pipes: list[Connection] = []
+        self._processes: list[BaseProcess] = []
+        try:
+            self._start(config, shares[:_FIRST_WORKERS])
+            if others := shares[_FIRST_WORKERS:]:
+                self._check_room(config, len(others))
+                self._start(config, others)
+        except BaseException:
+            self.close()
+            raise
+        self._timeout = config.timeout
+
+    def _start(self, config: GymnasiumConfig, shares: Sequence[np.ndarray]) -> None:
         context = multiprocessing.get_context("spawn")
-        self._pipes, self._processes = [], []
         for share in shares:
             ours, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(theirs, config, len(share)))
@@ -69,12 +85,17 @@ class Workers:
             theirs.close()
             self._pipes.append(ours)
             self._processes.append(process)
-        try:
-            self._facts = self._ask("facts", [()] * len(shares))[0]
-        except BaseException:
-            self.close()
-            raise
-        self._timeout = config.timeout
+        self._facts = self._ask("facts", [()] * len(self._pipes))[0]
+
+    def _check_room(self, config: GymnasiumConfig, more: int) -> None:
+        # Without the libraries, which they share.
+        each = psutil.Process(self._processes[-1].pid).memory_full_info().uss
+        room = min(psutil.virtual_memory().available, usable_ram() - each * len(self._processes))
+        if more * each > room:
+            raise InputError(
+                f"env.workers={config.workers} does not fit in this machine's memory, as each subprocess "
+                f"takes {each / 1e6:,.0f} MB. Lower it: one subprocess can step many copies."
+            )
 
     def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]], steps: int = 1) -> list[Any]:
         """Ask as many workers as there are `arguments`, for the work of so many `steps`."""

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
-import psutil
 from rlx.plugins.sb3 import state
 from rlx.plugins.sb3.arguments import algorithm_arguments, policy_arguments
 from rlx.plugins.sb3.config import SB3Config, check_memory
@@ -15,7 +14,7 @@ from rlx.plugins.sb3.view import Spaces, View
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize, VecTransposeImage
 
-from rlx.core import InputError, Layout, describe, require, suggest
+from rlx.core import InputError, Layout, describe, require, suggest, usable_ram
 from rlx.nn import Blueprint, Lesson, Policy, SelfTaught, Task
 
 _NOT_LOSSES = ("n_updates", "learning_rate", "clip_range", "clip_range_vf")
@@ -127,7 +126,7 @@ class SB3Agent(SelfTaught):
         """No more than the run can fill, so that a longer one that resumes it finds the rows in order."""
         rows = self.config.rollout_steps * lesson.num_envs
         capacity = min(lesson.memory.config.capacity, (lesson.total_steps or math.inf) + 2 * rows)
-        if (size := capacity * self._row_bytes) > (ram := psutil.virtual_memory().total):
+        if (size := capacity * self._row_bytes) > (ram := usable_ram()):
             raise InputError(
                 f"SB3's replay buffer needs {size / 1e9:,.1f} GB and this machine has {ram / 1e9:.1f} GB. "
                 f"Set memory.capacity={ram // 2 // self._row_bytes} or less."

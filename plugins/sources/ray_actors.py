@@ -17,12 +17,15 @@ from rlx.core import (
     register,
     require,
     settings,
+    usable_ram,
 )
 
 log = logging.getLogger(__name__)
 
 # An actor that has room starts well within this.
 _USUAL_SECONDS = 15
+# What torch and Ray take in each actor, before its env and policy.
+_LEAST_ACTOR_BYTES = 150e6
 
 
 @settings
@@ -57,6 +60,12 @@ class Ray(Source):
     def __init__(self, config: RayConfig, files: Sequence[os.PathLike]) -> None:
         super().__init__(config, files)
         require("ray", "ray", "source=ray")
+        # A local Ray has a place for any number of actors, and would start them until memory ran out.
+        if not config.address and config.actors * _LEAST_ACTOR_BYTES > usable_ram():
+            raise InputError(
+                f"source.actors={config.actors} does not fit in this machine's memory, as each takes "
+                f"{_LEAST_ACTOR_BYTES / 1e6:.0f} MB or more. Lower it, or give a cluster's source.address."
+            )
         self.device = "cuda" if config.gpus else "cpu"
         self._connection = contextlib.ExitStack()
         self._ray: Any = None

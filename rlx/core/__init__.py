@@ -1,13 +1,14 @@
 """Spaces, plugin protocols and the registry. Nothing here imports torch, so env workers start quickly."""
 
 from rlx.core import cluster
-from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig
+from rlx.core.agent_config import AgentConfig, OffPolicyConfig, OnPolicyConfig, Updates
 from rlx.core.callback import Callback, Metrics, RunView
 from rlx.core.cores import allowed_threads
 from rlx.core.env import Env, EnvConfig, EnvStep
 from rlx.core.errors import InputError, RunError, describe, require, suggest
 from rlx.core.memory import Memory, MemorySpec
 from rlx.core.network_config import ConvConfig, DenseConfig, Layer, Width
+from rlx.core.ram import usable_ram
 from rlx.core.registry import register
 from rlx.core.schedules import Scheduled
 from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Settings, Whole, settings
@@ -46,6 +47,7 @@ __all__ = [
     "Scheduled",
     "Settings",
     "Source",
+    "Updates",
     "Whole",
     "Width",
     "allowed_threads",
@@ -57,4 +59,5 @@ __all__ = [
     "require",
     "settings",
     "suggest",
+    "usable_ram",
 ]

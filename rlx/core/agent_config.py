@@ -7,6 +7,9 @@ from rlx.core.schedules import Scheduled
 from rlx.core.settings import Count, Fraction, NonNegative, Positive, Range, Whole, settings
 
 Beta = Annotated[float, Range(ge=0, lt=1)]
+# A round of updates cannot be stopped partway, so a slip of the exponent must not start one.
+Epochs = Annotated[int, Range(ge=1, le=10**5)]
+Updates = Annotated[int, Range(ge=1, le=10**7)]
 
 
 @settings
@@ -20,7 +23,7 @@ class AgentConfig(Scheduled):
     lr: NonNegative
     gamma: Fraction
     batch_size: Count
-    rollout_steps: Count
+    rollout_steps: Annotated[int, Range(ge=1, le=10**8)]
     max_grad_norm: Positive | None = None
     optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = "adam"
     adam_beta1: Beta = 0.9
@@ -46,7 +49,7 @@ class OnPolicyConfig(AgentConfig):
     replays: ClassVar[bool] = False
 
     batch_size: Literal["all"] | Count  # type: ignore[assignment]
-    epochs: Count
+    epochs: Epochs
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,7 +69,7 @@ class OffPolicyConfig(AgentConfig):
     replays: ClassVar[bool] = True
     allows_lag: ClassVar[bool] = True
 
-    updates: Count
+    updates: Updates
     warmup: Whole
     n_step: Annotated[int, Range(ge=1, le=1000)] = 1
     tau: Annotated[float, Range(gt=0, le=1)]

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
 
 from rlx.core import registry
 from rlx.core.env import Env, ImageLayout
 from rlx.core.errors import InputError
 from rlx.core.memory import MemorySpec
+from rlx.core.ram import usable_ram
 from rlx.core.spaces import Arrays, Layout
 from rlx.core.state import GlobalRandom
 from rlx.engine import delegate
@@ -130,7 +130,7 @@ def _check_actors(agent: Agent) -> None:
 
 def _attach(learner: Learner, memory: registry.Choice, spec: MemorySpec, *rngs: np.random.Generator) -> None:
     batch_bytes = spec.batch_size * sum(values[0, 0].nbytes + 1024 for values in spec.chunk.values())
-    if batch_bytes > psutil.virtual_memory().total:
+    if batch_bytes > usable_ram():
         raise InputError(
             f"agent.batch_size={spec.batch_size} does not fit in this machine's memory. Lower it."
         )

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 from rlx.core.env import Env
 from rlx.core.errors import InputError
+from rlx.core.ram import usable_ram
 from rlx.core.source import Source
 from rlx.core.spaces import Arrays
 from rlx.engine.actor import Begun, Delivery, Failure, Orders, policy_tensors
@@ -61,7 +61,7 @@ class Fleet:
             )
         self.asynchronous = allowed if wanted == "auto" else wanted
         size = self.count * sum(values.nbytes for values in model.chunk.values())
-        if (3 + self.config.queue * self.asynchronous) * size > psutil.virtual_memory().total:
+        if (3 + self.config.queue * self.asynchronous) * size > usable_ram():
             raise InputError(
                 f"One round of all the actors would take {size / 1e9:,.1f} GB, too much for this machine. "
                 "Lower source.actors, source.queue, agent.rollout_steps or env.num_envs."
