@@ -9,6 +9,7 @@ from in_process import cli, own_plugins  # noqa: F401
 
 from rlx.app import launch
 from rlx.core import InputError, RunError
+from rlx.engine import roster
 from rlx.engine.checkpoints import Checkpoints
 from rlx.io.own_code import use_working_directory
 from rlx.io.run_folder import RunFolder
@@ -132,6 +133,15 @@ def test_an_env_that_always_fails_stops_the_run_with_its_own_error(fault, messag
         train("ppo", *stream(fault=fault, once=False), "source.restarts=2", "steps=640", "run_dir=run")
     assert RunFolder.find("run").summary()["status"] == "failed"
     assert Checkpoints(RunFolder.find("run").checkpoints).all()
+
+
+def test_the_time_that_an_actor_hangs_is_no_healthy_life(monkeypatch):
+    monkeypatch.setattr(roster, "_HEALTHY_SECONDS", 2)  # As long as the timeout, as by default.
+    settings = *stream(fault="hangs", at=1, once=False), "source.actors=1", "source.restarts=1"
+    with built(*small("ppo", *settings, "source.timeout=2")) as trainer:
+        fleet = trainer.collector
+        with pytest.raises(RunError, match="2 times in a row: It did not answer"):
+            fleet.collect(lambda: fleet.lives > 3)
 
 
 def test_a_stop_partway_through_a_round_resumes_bit_for_bit():

@@ -8,5 +8,5 @@ cpus: 1  # that a cluster sets aside for each actor
 gpus: 0  # for each actor, or a share of one; with 0 it sees none
 threads: auto  # for each actor's policy; auto is 1, or the learner's for a lone synchronous actor
 restarts: 3  # how often in a row one actor is replaced before the run stops
-timeout: 600  # seconds of silence after which an actor counts as dead; null is never
+timeout: 660  # seconds of silence after which an actor counts as dead, best above env.timeout; null is never
 wait: 300  # seconds to wait for room in the cluster

@@ -17,7 +17,7 @@ class ActorsConfig(Settings):
     queue: Annotated[int, Range(ge=1, le=64)] = 2
     threads: Literal["auto"] | Annotated[int, Range(ge=1, le=1024)] = "auto"
     restarts: Whole = 3
-    timeout: Positive | None = 600.0
+    timeout: Positive | None = 660.0
 
 
 class Source:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _CLOSING_SECONDS = 3.0
-# The failure of an actor that had lived this long does not count towards `source.restarts`.
+# The failure of an actor that had worked this long does not count towards `source.restarts`.
 _HEALTHY_SECONDS = 600.0
 
 
@@ -27,6 +27,8 @@ class _Life:
     calls: deque[futures.Future] = field(default_factory=deque)
     born: float = field(default_factory=time.monotonic)
     heard: float = field(default_factory=time.monotonic)
+    worked: float = 0.0
+    """The seconds up to its last good answer, which leave out the time that it has hung."""
     failures: int = 0
     """Of the lives that came just before it."""
 
@@ -76,6 +78,8 @@ class Roster:
                 answer = _death(error) if (error := call.exception()) else call.result()
                 if isinstance(answer, Failure):
                     life.calls.clear()
+                else:
+                    life.worked = life.heard - life.born
                 yield number, answer
         if (timeout := self.config.timeout) and (now := time.monotonic()) > self._checked + _POLL_SECONDS:
             self._checked = now
@@ -87,7 +91,7 @@ class Roster:
     def replace(self, number: int, failure: Failure, orders: Callable[[], Orders]) -> None:
         """Start the actor again, or stop the run with its error."""
         life = self._lives[number]
-        life.failures = 1 + life.failures * (time.monotonic() - life.born < _HEALTHY_SECONDS)
+        life.failures = 1 + life.failures * (life.worked < _HEALTHY_SECONDS)
         log.debug("Actor %d:\n%s", number, failure.details)
         if failure.lasting or life.failures > self.config.restarts:
             times = f" {life.failures} times in a row" * (life.failures > 1)
