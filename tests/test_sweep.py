@@ -298,3 +298,26 @@ def test_jobs_of_one_architecture_share_one_compilation(tmp_path):
     overrides = yaml.safe_load((job / ".hydra" / "overrides.yaml").read_text())
     rlx("train", *overrides, "run_dir=alone", env={"RLX_CACHE_DIR": str(tmp_path)})
     assert same_weights(RunFolder(job), RunFolder.find("alone"))
+
+
+NURSERIES = """
+import os, psutil
+from multiprocessing import forkserver
+from rlx.app.sweep.pools import Nursery
+
+forkserver.set_forkserver_preload = lambda names: None  # Spares torch's import.
+for _ in range(2):
+    outer = Nursery()
+    helpers = psutil.Process().children()
+    Nursery().close()
+    assert len(helpers) == 2 and all(helper.is_running() for helper in helpers)
+    (job := outer.fork(os._exit, 7)).join()
+    assert job.exitcode == 7
+    outer.close()
+    assert not psutil.Process().children()
+"""
+
+
+def test_a_nursery_ends_only_the_processes_that_it_started_and_another_can_follow():
+    done = subprocess.run([sys.executable, "-c", NURSERIES], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import multiprocessing.connection
 import multiprocessing.forkserver
+import multiprocessing.resource_tracker
 import os
 import signal
 import subprocess
@@ -69,10 +70,18 @@ def _kill_group(process: Any) -> None:
     process.join()
 
 
+def _helpers() -> dict[int, Any]:
+    """The processes that multiprocessing has started for this one, by id. No public call ends them."""
+    server: Any = multiprocessing.forkserver._forkserver
+    tracker: Any = multiprocessing.resource_tracker._resource_tracker
+    return {pid: each for pid, each in ((server._forkserver_pid, server), (tracker._pid, tracker)) if pid}
+
+
 class Nursery:
     """Forks jobs from one process that has done the slow imports."""
 
     def __init__(self) -> None:
+        self._found_running = set(_helpers())
         self.context = multiprocessing.get_context("forkserver")
         self.context.set_forkserver_preload(["rlx.app.sweep.warm"])
         # A fork must find no thread pool and no CUDA context. Its imports must not come from this folder.
@@ -101,11 +110,11 @@ class Nursery:
 
     def close(self) -> None:
         # Left alone, multiprocessing's helpers would outlive the command while torch shuts down.
-        for child in psutil.Process().children():
-            with contextlib.suppress(psutil.Error):
-                if "from multiprocessing." in " ".join(child.cmdline()):
-                    child.kill()
-                    child.wait()
+        for pid, helper in _helpers().items():
+            if pid not in self._found_running:
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+                    helper._stop()  # So that the next nursery starts another.
 
 
 @dataclass
