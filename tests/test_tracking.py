@@ -3,6 +3,7 @@ import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 from helpers import PROBES, all_runs, client, command, onnx_actions, processes_here, rlx, small, train
 
 from rlx.app import launch
+from rlx.io.mlflow_record import Store
 from rlx.io.redaction import redact
 from rlx.io.run_folder import RunFolder
 from rlx.io.tracking import Tracker, database_uri
@@ -90,6 +92,16 @@ def test_sync_follows_a_moved_outputs_folder():
     assert [record.info.run_id for record in all_runs(store)] == [before]
     assert {artifact.path for artifact in store.list_artifacts(before)} == {"config.yaml", "summary.json"}
     assert not Path("outputs").exists()
+
+
+def test_a_new_database_takes_nothing_from_the_log_of_a_deleted_one():
+    with contextlib.closing(sqlite3.connect("old.db")) as old:
+        old.executescript("PRAGMA journal_mode=WAL; CREATE TABLE deleted (x)")
+        shutil.copy("old.db-wal", "mlflow.db-wal")
+    store = Store(database_uri(Path()))
+    assert [each.name for each in store.client.search_experiments()] == ["Default"]
+    with contextlib.closing(sqlite3.connect("mlflow.db")) as new:
+        assert not new.execute("SELECT * FROM sqlite_master WHERE name = 'deleted'").fetchall()
 
 
 @pytest.mark.parametrize(

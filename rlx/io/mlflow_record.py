@@ -48,6 +48,8 @@ def _create(database: Path) -> None:
     """MLflow makes its tables one at a time, and can never open a database that has only some of them."""
     for leftover in database.parent.glob(f".{glob.escape(database.name)}.*.new*"):
         leftover.unlink()
+    for ending in ("-wal", "-shm", "-journal"):  # SQLite would apply a deleted database's to the new one.
+        database.with_name(database.name + ending).unlink(missing_ok=True)
     new = database.with_name(f".{database.name}.{secrets.token_hex(4)}.new")
     mlflow.MlflowClient(database_uri(new.parent, new.name))
     new.replace(database)
