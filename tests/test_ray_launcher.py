@@ -13,7 +13,7 @@ from rlx.app.compose import compose, run_hydra
 from rlx.app.plan import check
 from rlx.app.sweep import transfer
 from rlx.app.sweep.inputs import Inputs, differing, listed_files
-from rlx.app.sweep.ray_pool import Appetite, room
+from rlx.app.sweep.ray_slots import Appetite, room
 from rlx.app.sweep.transfer import Receiver, Sender, files_under
 from rlx.core import InputError
 from rlx.io import own_code

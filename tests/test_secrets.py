@@ -1,4 +1,5 @@
 import os
+from datetime import date
 from pathlib import Path
 from unittest import mock
 
@@ -6,16 +7,21 @@ import pytest
 from helpers import all_runs, client, rlx, small, train, write
 from in_process import cli, own_plugins  # noqa: F401
 
+from rlx.app import launch
 from rlx.app.compose import compose
-from rlx.io import tracking
+from rlx.app.stored import check_tracking_uri
+from rlx.core import InputError
+from rlx.io import secret_settings, tracking
 from rlx.io.redaction import conceal, conceal_uri, redact
 from rlx.io.run_folder import RunFolder
+from rlx.io.sweep_folder import SweepFolder
 
 TOKEN, PASSWORD = "hunter2-of-the-plant", "pw-of-db"
 REMOTE = "env.id=odd_envs:Remote-v0", "env.kwargs.token=${oc.env:PLANT}"
 DATABASE = "env.kwargs.database='db://me:${oc.env:DB}@host'"
 NOTIFIER = """
 import os
+from datetime import date
 from rlx.core import Callback, register
 
 @register("own_notifier")
@@ -82,6 +88,34 @@ def test_a_config_that_this_user_has_not_run_reads_nothing_from_the_environment(
     config["tracking"] |= {"enabled": True, "uri": "sqlite:///${oc.env:CHAT_TOKEN}.db"}
     run.write_config(config)
     assert "have not used before" in cli("sync", "run", code=2)
+    assert not leaks()
+
+
+@pytest.mark.parametrize(("key", "variable"), [(date(2020, 1, 1), "PLANT"), ("token", "CLÉ")])
+def test_a_strangers_config_cannot_hide_what_it_reads(key, variable):
+    os.environ[variable] = TOKEN
+    run = RunFolder(Path())
+    run.write_config({"env": {"kwargs": {key: f"${{oc.env:{variable}}}"}}})
+    with pytest.raises(InputError, match=f"would read {variable}"):
+        secret_settings.revealed(run, run.config(), trust=False)
+
+
+def test_a_job_needs_no_tracking_password_and_is_still_trusted_on_the_driver():
+    uri = "postgresql://me:${oc.env:DRIVERS_PASSWORD}@127.0.0.1/x"
+    job = compose(small("ppo", *REMOTE, "steps=16", "run_dir=run"))
+    job.config["tracking"] |= {"enabled": True, "uri": uri}
+    run = launch.train(job, track=False)
+    assert run.config()["tracking"]["uri"] == uri
+    run.write_config(run.config() | {"run_dir": "/the/drivers/run"})
+    assert secret_settings.revealed(run, run.config(), trust=False)["env"]["kwargs"]["token"] == TOKEN
+
+
+@pytest.mark.slow
+def test_a_sweep_can_be_synced_with_the_password_that_its_jobs_name():
+    uri = "postgresql://me:${oc.env:DB}@127.0.0.1/x"
+    rlx("sweep", *small("ppo", "steps=16", f"tracking.uri={uri}", "sweep_dir=sweep"))
+    assert SweepFolder(Path("sweep")).config()["tracking"]["uri"] == uri
+    check_tracking_uri(uri, "")
     assert not leaks()
 
 

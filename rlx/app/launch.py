@@ -65,7 +65,7 @@ def train(composed: Composed, notes: dict[str, Any] | None = None, track: bool =
     config = early.run
     if config.run_dir:
         check_unused(Path(config.run_dir).expanduser())
-    if config.tracking.enabled:
+    if config.tracking.enabled and track:
         tracking.choose_uri(config.tracking.uri)
     if config.dataset:
         datasets.find(config.dataset)

@@ -17,7 +17,7 @@ from rlx.app.cli import app
 from rlx.app.compose import plain
 from rlx.app.config_keys import NO_DEFAULT, Key, keys, meaning
 from rlx.app.plan import RunConfig
-from rlx.app.sweep.ray_pool import RayConfig
+from rlx.app.sweep.ray_slots import RayConfig
 from rlx.app.sweep.search import SearchConfig
 from rlx.app.sweep.slots import SlotsConfig
 from rlx.core import registry

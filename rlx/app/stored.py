@@ -70,7 +70,7 @@ def _structure(leaves: dict[str, Any]) -> list[Any]:
     ]
 
 
-def _named_modules(config: dict[str, Any]) -> Iterator[str]:
+def named_modules(config: dict[str, Any]) -> Iterator[str]:
     for part in (*map(config.get, KINDS), *callbacks_in(config).values()):
         if isinstance(part, dict):
             yield str(part.get("_target_")).rpartition(".")[0]
@@ -88,7 +88,7 @@ def open_run(
     folder = RunFolder.find(name)
     config = overrides.apply(folder.config(), arguments, allowed, refusal)
     if not trust:
-        for module in _named_modules(config):
+        for module in named_modules(config):
             own_code.check_named_module(folder, module)
     return Stored(folder, folder.summary(), config, own_code.use_stored(folder, trust))
 

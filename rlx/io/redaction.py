@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
+from rlx.io.flat import texts
+
 DECLARED = "RLX_SECRETS"
 """The variable that lists other variables as secrets. Subprocesses inherit the list with it."""
 REFERENCE = re.compile(r"\$\{oc\.env:(\w+)\}")
@@ -90,9 +92,13 @@ def conceal(value: Any) -> Any:
     return _replaced(value, _secrets())
 
 
+def variables_in(concealed: Any) -> set[str]:
+    return {name for text in texts(concealed) for name in REFERENCE.findall(text)}
+
+
 def secrets_in(value: Any) -> dict[str, str]:
     """The variables that another machine needs in order to conceal `value`."""
-    return {name: os.environ[name] for name in REFERENCE.findall(repr(conceal(value))) if name in os.environ}
+    return {name: os.environ[name] for name in variables_in(conceal(value)) if name in os.environ}
 
 
 def conceal_uri(uri: str) -> str:

@@ -1,12 +1,11 @@
 """A config's secrets: stored as the names of their variables, and read from the environment again."""
 
-import json
 import os
 from typing import Any
 
 from rlx.core.errors import InputError
 from rlx.io import own_code
-from rlx.io.redaction import REFERENCE, conceal, conceal_uri, declare, each_text, redact
+from rlx.io.redaction import REFERENCE, conceal, conceal_uri, declare, each_text, redact, variables_in
 from rlx.io.run_folder import RunFolder
 
 # These only label a run, apart from the tracking URI, which is filled in where it is used.
@@ -14,7 +13,8 @@ _LABELS = ("name", "run_dir", "init_from", "tracking")
 
 
 def _as_bytes(config: dict[str, Any]) -> bytes:
-    return json.dumps(config, default=str, skipkeys=True).encode()
+    # A job that ran on a cluster had another run_dir there.
+    return repr(config | {"run_dir": None}).encode()
 
 
 def _in_use(config: dict[str, Any]) -> dict[str, Any]:
@@ -22,18 +22,22 @@ def _in_use(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _variables(config: dict[str, Any]) -> set[str]:
-    return set(REFERENCE.findall(_as_bytes(_in_use(config)).decode()))
+    return variables_in(_in_use(config))
+
+
+def stored_tracking(tracking: dict[str, Any]) -> dict[str, Any]:
+    """The tracking settings without secrets. The URI still names those that the environment holds."""
+    return redact(tracking) | {"uri": tracking["uri"] and conceal_uri(tracking["uri"])}
 
 
 def store(folder: RunFolder, config: dict[str, Any]) -> None:
     """Write a run's config without its secrets, and note that this user lets it read them."""
-    tracking = config["tracking"]
-    uri = tracking["uri"] and conceal_uri(tracking["uri"])
-    stored = conceal(config) | {"tracking": redact(tracking) | {"uri": uri}}
+    tracking = stored_tracking(config["tracking"])
+    stored = conceal(config) | {"tracking": tracking}
     if _variables(stored):
         own_code.trust(_as_bytes(stored))
-    if tracking["enabled"] and uri:
-        own_code.trust(uri.encode())
+    if tracking["enabled"] and tracking["uri"]:
+        own_code.trust(tracking["uri"].encode())
     folder.write_config(stored)
 
 

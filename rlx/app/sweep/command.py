@@ -22,13 +22,15 @@ from rlx.app.sweep.driver import Driver
 from rlx.app.sweep.inputs import Inputs, listed_files
 from rlx.app.sweep.jobs import MAX_JOBS, Composer, Job, short_hash
 from rlx.app.sweep.pools import LauncherPool, Nursery, Pool, SlotPool
-from rlx.app.sweep.ray_pool import Appetite, RayConfig, RayPool
+from rlx.app.sweep.ray_pool import RayPool
+from rlx.app.sweep.ray_slots import Appetite, RayConfig
 from rlx.app.sweep.slots import SlotsConfig, make_slots, named_gpus
 from rlx.core.cores import usable_cores
 from rlx.core.errors import InputError, RunError
 from rlx.io import own_code, run_folder, tracking
 from rlx.io.flat import flatten
 from rlx.io.redaction import redact
+from rlx.io.secret_settings import stored_tracking
 from rlx.io.sweep_folder import SweepFolder
 
 if TYPE_CHECKING:
@@ -114,7 +116,7 @@ def _slot_pool(nursery: Nursery, config: SlotsConfig, count: int, gpu_count: int
 
 
 def _open(folder: SweepFolder, sweep_id: str, jobs: list[Job], given: list[str], name: str | None) -> None:
-    settings = redact(jobs[0].config["tracking"])
+    settings = stored_tracking(jobs[0].config["tracking"])
     if len({job.config["tracking"]["experiment"] for job in jobs}) > 1:
         settings["experiment"] = "sweeps"  # MLflow nests runs only within one experiment.
     if not folder.summary_file.exists():

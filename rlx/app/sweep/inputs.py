@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlx.app.stored import _named_modules
+from rlx.app.stored import named_modules
 from rlx.app.sweep.transfer import Listing, files_under
 from rlx.core import own_files
 from rlx.core.errors import InputError
 from rlx.core.registry import EVERY_KIND
 from rlx.io import datasets, own_code
+from rlx.io.flat import texts
 from rlx.io.run_folder import RunFolder
 
 DATASETS = ".minari"
@@ -24,14 +25,6 @@ _GRAPH_KEYS = ("graph", "data", "reward")
 
 def travels(path: Path) -> bool:
     return not path.is_absolute() and ".." not in path.parts
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def _is_file(path: Path) -> bool:
@@ -59,10 +52,10 @@ def _named(config: dict[str, Any]) -> Iterator[Path]:
         bare = (Path(env["model"]) / "graph.json").is_file()
         yield from files_under(Path(env["model"])) if bare else _of_run(env["model"], "simulator", "code")
     if env["_target_"] in ("graph", "logs"):
-        for text in _texts([env.get(key) for key in _GRAPH_KEYS]):
+        for text in texts([env.get(key) for key in _GRAPH_KEYS]):
             yield from files_under(Path(text).expanduser())
     # Such as a map in env.kwargs. A folder might be anything, and so might a file elsewhere.
-    paths = map(Path, _texts([config.get(kind) for kind in EVERY_KIND]))
+    paths = map(Path, texts([config.get(kind) for kind in EVERY_KIND]))
     yield from (path for path in paths if travels(path) and _is_file(path))
 
 
@@ -72,7 +65,7 @@ class Inputs:
     ) -> None:
         """`configs` show what the sweep's jobs are like, and `imported` what code they were seen to run."""
         modules = {name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in imported}
-        self.code = own_files.needed(modules | {name for each in configs for name in _named_modules(each)})
+        self.code = own_files.needed(modules | {name for each in configs for name in named_modules(each)})
         self._always = list(always)
         self._dataset = functools.cache(self._find_dataset)
         everything = {name: path for config in configs for name, path in self._all(config).items()}
