@@ -103,7 +103,7 @@ class RunFolder:
         if name == "latest" or re.fullmatch("[0-9a-f]{32}", name):
             started = {}
             for run in map(cls, known_runs()):
-                with contextlib.suppress(InputError):
+                with contextlib.suppress(InputError, PermissionError):
                     summary = run.summary()
                     if name in ("latest", *summary.get("mlflow_run_ids", ())):
                         started[run] = datetime.fromisoformat(summary["started"])
