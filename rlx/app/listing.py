@@ -42,8 +42,7 @@ def _rows(group: str, problems: list[str]) -> list[tuple[str, str, str]]:
         except InputError as error:
             problems.append(str(error))
             continue
-        comments = (line[2:] for line in text.splitlines()[:2] if line.startswith("# ") and "@" not in line)
-        about, origins, target = next(comments, ""), [_origin(file)], _target(content, group, name)
+        about, origins, target = config_files.heading(text), [_origin(file)], _target(content, group, name)
         selectable.add(target)
         if target in plugins:
             cls, origin = plugins[target]
