@@ -52,9 +52,8 @@ class DiscreteSAC(Agent):
             values = torch.minimum(*(critic(obs) for critic in critics)).unflatten(1, self.head.table.shape)
         distribution = self.head.distribution(self.policy.scores(obs))
         entropy = distribution.entropy()
-        return (distribution.logits.softmax(2) * values).sum(2).mean(
-            1
-        ) + self.temperature() * entropy, entropy
+        expected = (distribution.logits.softmax(2) * values).sum(2).mean(1)
+        return expected + self.temperature() * entropy, entropy
 
     def critic_loss(self, batch: Batch, noise: Noise) -> Loss:
         with torch.no_grad():

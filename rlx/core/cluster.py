@@ -145,7 +145,7 @@ def prepare_worker() -> None:
     sys.path += [root for root in map(os.path.abspath, settings["roots"]) if root not in sys.path]
     for folder in settings["plugins"]:
         registry.add_folder(Path(folder).absolute())
-    own_files.make_plugins_importable()
+    registry.make_local_package()  # So that pickle finds a plugin that nothing here has looked up.
     # Where the node has the working directory too, an env finds its data by the same relative paths.
     if all(Path(settings["cwd"], name).exists() for name in (".", *settings["files"])):
         os.chdir(settings["cwd"])
@@ -220,7 +220,7 @@ def _start(stack: contextlib.ExitStack, setting: str, cpus: int, gpus: int | Non
     answer = json.loads(keeper.stdout.readline() or '{"error": "its process ended"}')
     if "error" in answer:
         raise RunError(f"A local Ray could not be started: {answer['error']}")
-    roots, plugins = (list(map(str, folders)) for folders in (own_files.roots(), own_files.plugin_folders()))
+    roots, plugins = (list(map(str, folders)) for folders in (own_files.roots(), registry.folders()))
     runtime_env = _runtime_env(roots, plugins, [], HOME=str(Path.home()))
     _init(stack, answer["address"], runtime_env, {})
 

@@ -25,16 +25,6 @@ def roots() -> list[Path]:
     ]
 
 
-def plugin_folders() -> list[Path]:
-    return list(registry._folders)
-
-
-def make_plugins_importable() -> None:
-    """Let pickle find a class of the user's plugins that nothing has looked up in this process."""
-    for folder in plugin_folders()[:1]:
-        registry._load(registry.Source(registry.LOCAL_PACKAGE, folder, folder.name))
-
-
 def imported() -> dict[str, bytes]:
     """The content of each of the user's own files that has been imported, by its path from its root."""
     folders, files = roots(), {}
@@ -91,7 +81,7 @@ def needed(modules: Iterable[str] = ()) -> dict[str, bytes]:
     An import inside a function counts, although it may not have run yet.
     """
     files = imported()
-    for folder in plugin_folders():
+    for folder in registry.folders():
         plugins = filter(Path.is_file, folder.rglob("*.py"))
         files |= {f"plugins/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in plugins}
     waiting = {*modules, *(name for each in files.items() for name in _imports(*each))}

@@ -124,12 +124,16 @@ def _sources() -> list[Source]:
     ]
 
 
-def _load(source: Source) -> None:
+def make_local_package() -> None:
+    """One package over the user's folders, so that their files can import each other relatively."""
     if _folders:
-        # One package over the user's folders, so that their files can import each other relatively.
         spec = importlib.machinery.ModuleSpec(LOCAL_PACKAGE, None, is_package=True)
         package = sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
         package.__path__ = [str(folder) for folder in _folders]
+
+
+def _load(source: Source) -> None:
+    make_local_package()
     try:
         importlib.import_module(source.module)
     except (Exception, SystemExit) as error:

@@ -14,8 +14,8 @@ from rlx.core.errors import InputError, RunError, describe
 from rlx.core.registry import Choice
 from rlx.core.spaces import Arrays
 from rlx.core.state import GlobalRandom
-from rlx.engine.collector import Episodes
 from rlx.engine.config import LoopConfig
+from rlx.engine.episodes import Episodes
 from rlx.engine.evaluation import Stopped
 from rlx.engine.inspector import Inspector
 from rlx.engine.loop import Trainer

@@ -9,8 +9,8 @@ import torch
 from rlx.core.memory import Memory
 from rlx.core.spaces import Arrays
 from rlx.core.state import Stateful
-from rlx.engine.collector import Episodes
 from rlx.engine.config import LoopConfig
+from rlx.engine.episodes import Episodes
 from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer, Watcher
 from rlx.engine.step import Step
