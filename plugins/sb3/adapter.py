@@ -133,10 +133,21 @@ class SB3Agent(SelfTaught):
             )
         return int(capacity)
 
+    def _check_rollout(self, rows: int) -> None:
+        # Beside each observation SB3 keeps an action and six numbers, all of 4 bytes or more.
+        size = rows * (sum(part.leaf.example.nbytes for part in self.shapes.parts) + 28)
+        if size > usable_ram():
+            raise InputError(
+                f"SB3's rollout buffer needs {size / 1e9:,.1f} GB, too much for this machine. "
+                "Lower agent.rollout_steps or env.num_envs."
+            )
+
     def begin(self, lesson: Lesson) -> None:
         config, rows = self.config, self.config.rollout_steps * lesson.num_envs
         check_memory(lesson.memory, config.replays)
         sizes = {"buffer_size": self._capacity(lesson)} if config.replays else {}
+        if not config.replays:
+            self._check_rollout(rows)
         batch_size = config.plan(rows)[0]
         if "batch_size" in config.names:
             sizes["batch_size"] = batch_size
