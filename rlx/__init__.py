@@ -15,4 +15,4 @@ else:
 
 
 __all__ = ["InputError", "Run", "RunError", "load", "train"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
