@@ -46,9 +46,12 @@ class Watchdog:
         self._closed = threading.Event()
         self._runs = 0
         """Odd while `run` is in progress."""
+        self._thread = threading.Thread(
+            target=self._watch, args=(threading.get_ident(), timeout), daemon=True
+        )
         if timeout and threading.current_thread() is threading.main_thread():
             signal.signal(_SIGNAL, self._interrupt)
-            threading.Thread(target=self._watch, args=(threading.get_ident(), timeout), daemon=True).start()
+            self._thread.start()
 
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
         self._runs += 1
@@ -95,3 +98,6 @@ class Watchdog:
 
     def close(self) -> None:
         self._closed.set()
+        # The frames that it holds may hold tensors, and freeing those while Python exits aborts the process.
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join()

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from torch import nn
 
 from rlx.core.env import Env
 from rlx.core.errors import InputError, RunError, describe
+from rlx.core.ram import usable_ram
 from rlx.core.spaces import Arrays
 from rlx.core.state import restore
 from rlx.engine.episodes import Endings, Episodes
@@ -53,7 +53,7 @@ class Collector:
         row = self.obs | {f"next_{name}": values for name, values in self.obs.items()} | self._kept
         row |= {"reward": flag.astype(np.float32), "terminated": flag, "truncated": flag}
         size = rollout_steps * sum(values.nbytes for values in row.values())
-        if 3 * size > psutil.virtual_memory().total:
+        if 3 * size > usable_ram():
             raise InputError(
                 f"One rollout would take {size / 1e9:,.1f} GB, too much for this machine. "
                 "Lower agent.rollout_steps or env.num_envs."

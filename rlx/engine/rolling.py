@@ -49,7 +49,7 @@ class Rolling(Collector):
     ) -> tuple[Step, Arrays]:
         roll = _Roll(policy, self.env.running).to(device)
         self.state = roll.state
-        size = sum(values.nbytes for values in (*self.obs.values(), *self.state.values()))
+        size = sum(values.nbytes for values in (self.obs | self.state).values())
         most = max(1, min(_MOST_TURNS, _MOST_BYTES // size))
         turns = max(count for count in range(1, most + 1) if self.rollout_steps % count == 0)
         step = Step("acting", roll, {}, rng, device, turns)
