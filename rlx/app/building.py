@@ -14,6 +14,7 @@ from rlx.app.callbacks import Callbacks
 from rlx.app.display import Display
 from rlx.app.plan import Plan
 from rlx.app.stored import is_fit
+from rlx.core import own_files
 from rlx.core.env import Env
 from rlx.core.errors import InputError, require, suggest
 from rlx.core.spaces import Arrays
@@ -24,7 +25,7 @@ from rlx.engine.evaluation import evaluate, periodic_seeds
 from rlx.engine.fleet import Actors
 from rlx.engine.learner import Learner
 from rlx.engine.loop import Trainer
-from rlx.io import datasets, own_code
+from rlx.io import datasets
 from rlx.io.run_folder import RunFolder
 from rlx.nn.agent import Agent
 from rlx.nn.inputs import image_layouts
@@ -76,7 +77,7 @@ class Built:
             self.trainer = self._make_trainer(agent, device, dataset, stack)
             self._check_metric()
             self.callbacks = Callbacks(plan, self.trainer)
-            self.code = own_code.imported()
+            self.code = own_files.imported()
             self._stack = stack.pop_all()
 
     def _make_agent(self) -> tuple[Agent, float]:

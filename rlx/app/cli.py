@@ -363,7 +363,7 @@ def describe(
 
 @app.command()
 def new(
-    kind: Annotated[str, typer.Argument(help="agent, env, network, memory, callback or graph.")],
+    kind: Annotated[str, typer.Argument(help="agent, env, network, memory, source, callback or graph.")],
     name: Annotated[str, typer.Argument(help="Such as my_agent. For a graph, a CSV or Parquet file.")],
 ) -> None:
     """Write a working plugin in ./plugins, with its YAML and a test; or a graph file and a reward file."""

@@ -13,11 +13,13 @@ from rlx.app.display import Display
 from rlx.app.plan import Plan, TrackingConfig, check, checked
 from rlx.app.stored import Stored, check_tracking_uri, open_run, score_line
 from rlx.core.errors import InputError
+from rlx.core.ram import usable_ram
 from rlx.io import datasets, secret_settings, tracking
 from rlx.io.run_folder import RunFolder, check_unused
 
 log = logging.getLogger(__name__)
 
+_LEAST_ROW_BYTES = 12
 RESUME_KEYS = (
     *("steps", "episodes", "stop", "checkpoint", "tracking", "log_level", "log_every", "device", "threads"),
     *("compile", "eval.every", "eval.final_episodes", "eval.select", "env.workers", "env.timeout"),
@@ -63,6 +65,11 @@ def train(composed: Composed, notes: dict[str, Any] | None = None, track: bool =
     """Do a new run. `notes` go into its summary, and with `track` false the caller mirrors it to MLflow."""
     early = check(composed.config, quick=True)
     config = early.run
+    # Making thousands of env copies takes long, and no row is smaller than this.
+    if early.env.config.num_envs * early.agent.config.rollout_steps * _LEAST_ROW_BYTES > usable_ram():
+        raise InputError(
+            "One rollout is too much for this machine. Lower agent.rollout_steps or env.num_envs."
+        )
     if config.run_dir:
         check_unused(Path(config.run_dir).expanduser())
     if config.tracking.enabled and track:

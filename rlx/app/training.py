@@ -166,7 +166,7 @@ class Training(Built):
         return self.callbacks.stopped is not None or (self.trainer.done and self.trainer.progress < 1)
 
     def _announce(self) -> None:
-        plan, count, threads = self.plan, self.env.num_envs, self.machine["threads"]
+        plan, count, threads = self.plan, self.env.num_envs * (self.plan.actors or 1), self.machine["threads"]
         copies = f"{count} env {'copy' if count == 1 else 'copies'}"
         where = f"{self.machine['gpu'] or 'CPU'} with {threads} thread{'s' * (threads > 1)}"
         log.info(

@@ -255,6 +255,7 @@ class Follower:
 
     def add(self, folder: Path, uri: str) -> None:
         self.open[folder] = uri
+        self._records.pop(folder, None)  # A job that starts again may have cut its metrics back.
 
     def update(self, abandoned: bool) -> None:
         """Send what is new. `abandoned` says that nothing is training in these folders any more."""

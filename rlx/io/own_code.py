@@ -10,7 +10,6 @@ import platformdirs
 
 from rlx.core import registry
 from rlx.core.errors import InputError
-from rlx.core.own_files import imported as imported
 from rlx.core.own_files import roots
 from rlx.io.run_folder import RunFolder
 

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+import yaml
+
 from rlx.app.describe.table import plain_table
 from rlx.app.display import console
 
@@ -74,4 +76,7 @@ def optimized_text(result: dict[str, Any]) -> str:
         lines.append(f"Beware: {names} lies outside the logged range, where the simulator guesses.")
     if result["return"] <= result["logged_values_return"]:
         lines.append("That is no gain, so keep the logged values.")
+    if not result["override"].isascii():  # The command line takes no such key.
+        setting = yaml.safe_dump({"env": {"tunable": result["tunable"]}}, allow_unicode=True)
+        return "\n".join([*lines, "To use it with env=graph, put this in an experiment file:", setting])
     return "\n".join([*lines, f"To use it with env=graph: {shlex.quote(result['override'])}"])
