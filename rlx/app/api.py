@@ -56,7 +56,7 @@ class _Actor:
     def __init__(self, run: "Run", seed: int | None) -> None:
         from rlx.engine.player import Player
 
-        stored = open_to_play(str(run.path), [], None, run.trust)
+        stored = open_to_play(str(run.path), [], 1, run.trust)  # One env copy shows the spaces.
         with policies.opened(stored, run.checkpoint) as loaded:
             self.observations, self.actions = loaded.env.observations, loaded.env.actions
             self.player = Player(loaded.agent.policy, 1, seed)

@@ -1,8 +1,10 @@
 """What tracing a module needs, whether for native code or for ONNX."""
 
+import contextlib
+import gc
 import hashlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -22,7 +24,26 @@ def named_state(module: nn.Module) -> dict[str, Tensor]:
     }
 
 
-class _Recorder(TorchDispatchMode):
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """Tracing and its imports make millions of objects, and looking among them for cycles takes seconds."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+class Listener(TorchDispatchMode):
+    """The base of what sees each operator of an eager call."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Nothing compiles this class, and guarding against that imports for two seconds.
+
+
+class _Recorder(Listener):
     """Writes down each operator with its arguments. A tensor is its number, or its bytes if it has none."""
 
     def __init__(self) -> None:
@@ -30,10 +51,6 @@ class _Recorder(TorchDispatchMode):
         self.lines: list[object] = []
         self._numbers = WeakTensorKeyDictionary()
         self._count = itertools.count()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Nothing compiles this class, and guarding against that imports for two seconds.
 
     def number(self, made: Any) -> None:
         for tensor in made if isinstance(made, list | tuple) else [made]:
