@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from rlx.plugins.memories.sequences import carried, sequence_length
@@ -14,6 +14,25 @@ from rlx.core import Arrays, Memory, MemorySpec, Range, Settings, register, sett
 @settings
 class RolloutConfig(Settings):
     sequence: Literal["auto"] | Annotated[int, Range(ge=1, le=256)] = "auto"
+
+
+class _Batch(Mapping[str, np.ndarray]):
+    """Gathers a field only when it is read. A compiled update reads few, and PPO's never `next_obs`."""
+
+    def __init__(self, rows: Arrays, numbers: np.ndarray, flags: Arrays) -> None:
+        self.rows, self.numbers, self.flags = rows, numbers, flags
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.flags[name] if name in self.flags else self.rows[name].take(self.numbers, 0)
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain(self.rows, self.flags)
+
+    def __len__(self) -> int:
+        return len(self.rows) + len(self.flags)
+
+    def __or__(self, more: Arrays) -> Arrays:
+        return dict(self) | more
 
 
 @register("rollout")
@@ -42,11 +61,11 @@ class Rollout(Memory):
 
     def _take(self, picked: np.ndarray) -> Arrays:
         numbers = self.sequences[:, picked] if self.length > 1 else picked
-        batch = {name: values.take(numbers.ravel(), 0) for name, values in self.rows.items()}
+        flags: Arrays = {}
         if self.length > 1:
-            ended = (batch["terminated"] | batch["truncated"]).reshape(numbers.shape)
-            batch["carry"] = batch["next_carry"] = carried(numbers, ended, self.envs)
-        return batch
+            ended = self.rows["terminated"][numbers] | self.rows["truncated"][numbers]
+            flags = dict.fromkeys(("carry", "next_carry"), carried(numbers, ended, self.envs))
+        return cast(Arrays, _Batch(self.rows, numbers.ravel(), flags))
 
     def _passes(self) -> Iterator[np.ndarray]:
         count, size = self.sequences.shape[1], self.spec.batch_size // self.length
