@@ -1,6 +1,7 @@
 """`rlx record`: a policy's episodes as a Minari dataset."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,19 +22,24 @@ _TRIES_FOR_EACH = 20
 
 def _play(loaded: Loaded, seeds: Sequence[int], stochastic: bool) -> Iterator[tuple[Arrays, float]]:
     """An episode in each env copy, with its return."""
-    rows: list[list[Arrays]] = [[] for _ in seeds]
+    columns: dict[str, list[np.ndarray]] = defaultdict(list)
 
     def keep(obs: Arrays, actions: Arrays, step: EnvStep, active: np.ndarray) -> None:
         fields = obs | {f"next_{name}": values for name, values in step.next_obs.items()}
         fields |= {f"env.{name}": values for name, values in actions.items()}
         fields |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
-        for copy in np.flatnonzero(active):
-            rows[copy].append({name: values[copy].copy() for name, values in fields.items()})
+        playing = np.flatnonzero(active)
+        columns["copy"].append(playing)
+        for name, values in fields.items():
+            columns[name].append(values.take(playing, 0))
 
     limit = loaded.plan.run.eval.max_steps
     scores = evaluate(loaded.agent.policy, loaded.env, seeds, limit, stochastic, on_step=keep)
-    for steps, total in zip(rows, scores.returns, strict=True):
-        episode = {name: np.stack([step[name] for step in steps]) for name in steps[0]}
+    rows = {name: np.concatenate(columns.pop(name)) for name in list(columns)}
+    copies = rows.pop("copy")
+    for copy, total in enumerate(scores.returns):
+        own = np.flatnonzero(copies == copy)
+        episode = {name: values[own] for name, values in rows.items()}
         episode["truncated"][-1] |= not episode["terminated"][-1]  # It was cut at eval.max_steps.
         yield episode, total
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import psutil
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.vector.utils import create_empty_array
 
 from rlx.core.errors import InputError, describe, require
 from rlx.core.spaces import MASK, Arrays, Layout, Leaf, flat_mask
@@ -206,9 +206,10 @@ def read(name: str, observations: Layout, actions: Layout, mask_key: str = MASK)
 
 def _nested(layout: Layout, arrays: Arrays) -> Any:
     """The arrays in the containers of the layout's space."""
-    rows = layout.unstack(arrays)
-    empty: Any = create_empty_array(layout.space, len(rows))
-    return concatenate(layout.space, rows, empty)
+    nested: Any = create_empty_array(layout.space, len(arrays[layout.leaves[0].name]))
+    for leaf in layout:
+        functools.reduce(operator.getitem, leaf.path, nested)[...] = arrays[leaf.name]
+    return nested
 
 
 def _dataset_id(folder: Path) -> str:
