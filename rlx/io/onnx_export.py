@@ -22,7 +22,7 @@ from rlx.core import cache
 from rlx.core.errors import RunError, describe
 from rlx.core.spaces import Arrays
 from rlx.io.run_folder import write_atomically
-from rlx.nn.graphs import digest, named_state
+from rlx.nn.graphs import digest, named_state, uncollected
 from rlx.nn.shipped import SCORES, Shipped
 
 FORMAT = 1
@@ -47,13 +47,14 @@ class _Flat(nn.Module):
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    logging.disable(logging.WARNING)
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)
 
 
 def _rows(observations: Arrays, count: int) -> Arrays:
@@ -94,7 +95,7 @@ def _convert(flat: _Flat, observations: Arrays) -> onnx.ModelProto:
 
     def export(path: Path) -> None:
         batch = torch.export.Dim("batch")
-        with _quiet():
+        with _quiet(), uncollected():
             program = torch.onnx.export(
                 weightless,
                 example,
