@@ -134,7 +134,7 @@ def test_bf16_changes_the_update_only_a_little():
         ("dqn", ["memory.capacity=1e12", "steps=1e12"], "replay memory needs .* GB"),
         ("dqn", ["memory.capacity=4"], "cannot hold one rollout"),
         ("dqn", ["agent.batch_size=1e11"], "does not fit"),
-        ("ppo", ["env.num_envs=512", "agent.rollout_steps=1e8"], "Lower agent.rollout_steps"),
+        ("ppo", ["env.id=CarRacing-v3", "agent.rollout_steps=1e8"], "GB.*Lower agent.rollout_steps"),
         ("ppo", ["device=cuda:99"], "is not there"),
         ("ppo", [f"env.id={PROBES}:Match-v0", "eval.metric=success"], "Did you mean 'is_success'"),
     ],

@@ -79,7 +79,7 @@ VALUES = {
     "batch": ("agent=dqn agent.batch_size=1e11", "agent.batch_size"),
     "replay": ("agent=dqn memory.capacity=1e12 steps=1e12", "Set memory.capacity="),
     "priorities": ("agent=dqn memory=prioritized memory.capacity=1e12 steps=1e12", "Set memory.capacity="),
-    "sb3's rollout": ("agent=sb3_ppo env.num_envs=512 agent.rollout_steps=1e8", "SB3's rollout buffer"),
+    "sb3's rollout": ("agent=sb3_ppo env.id=CarRacing-v3 agent.rollout_steps=1e8", "SB3's rollout buffer"),
     "hidden": (f"network.hidden={[16384] * 9}".replace(" ", ""), "the limit is 1,000,000,000"),
     "kernel": ("network.convs=[[512,16384,1]]", "the limit is 1,000,000,000"),
     "layers": (f"network=layers network.layers=[{{type:residual,layers:[{','.join([WIDE] * 9)}]}}]", "limit"),
