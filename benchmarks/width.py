@@ -56,8 +56,8 @@ def tables(results: dict) -> str:
         head = [table.capitalize(), "On", size, f"rlx, {unit}", "SB3", "SB3 ÷ rlx", "Compiled"]
         rows = [
             _row(name.partition("/")[2], case, _PER_SECOND[unit.split()[0]])
-            for name, case in results.items()
-            if name.startswith(f"{table}/")
+            for name, case in sorted(results.items())
+            if name.startswith(f"{table}/") and case["sizes"]
         ]
         if rows:
             shown = [column for column in range(len(head)) if any(row[column] for row in rows)]

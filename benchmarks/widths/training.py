@@ -125,7 +125,7 @@ AGENTS = {
     "vpg": _case(
         "Taxi", f"agent=vpg {_TAXI} env.action_mask=null agent.rollout_steps={{}}", 200, 2000, sb3=True
     ),
-    "impala": _case("Acrobot", f"agent=impala {_ACROBOT} env.num_envs={{}}", 1, 10),
+    "impala": _case("Acrobot, in rollouts of 32", f"agent=impala {_ACROBOT} env.num_envs={{}}", 1, 10),
     "dqn": _case("Acrobot", f"{DQN} {_ACROBOT} {_BATCH}", 128, 1280, sb3=True),
     "apex": _case("LunarLander", f"agent=apex {_REPLAY} {_LANDER} {_BATCH}", 128, 1280),
     "discrete_sac": _case("Taxi, masked", f"agent=discrete_sac {_REPLAY} {_TAXI} {_BATCH}", 128, 1280),
