@@ -127,7 +127,9 @@ AGENTS = {
     ),
     "impala": _case("Acrobot, in rollouts of 32", f"agent=impala {_ACROBOT} env.num_envs={{}}", 1, 10),
     "dqn": _case("Acrobot", f"{DQN} {_ACROBOT} {_BATCH}", 128, 1280, sb3=True),
-    "apex": _case("LunarLander", f"agent=apex {_REPLAY} {_LANDER} {_BATCH}", 128, 1280),
+    "apex": _case(
+        "LunarLander", f"agent=apex agent.rollout_steps=160 {_REPLAY} {_LANDER} {_BATCH}", 128, 1280
+    ),
     "discrete_sac": _case("Taxi, masked", f"agent=discrete_sac {_REPLAY} {_TAXI} {_BATCH}", 128, 1280),
     "sac": _case("Hopper", f"agent=sac {_REPLAY} {_HOPPER} {_BATCH}", 256, 2560, sb3=True),
     "td3": _case("MountainCarContinuous", f"agent=td3 {_REPLAY} {_CAR} {_BATCH}", 256, 2560, sb3=True),
