@@ -5,11 +5,21 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import psutil
 from rlx.plugins.memories.frames import Frames, refilled
 from rlx.plugins.memories.sequences import as_batches, carried, sequence_length
 
-from rlx.core import Arrays, Count, InputError, Memory, MemorySpec, Range, Settings, register, settings
+from rlx.core import (
+    Arrays,
+    Count,
+    InputError,
+    Memory,
+    MemorySpec,
+    Range,
+    Settings,
+    register,
+    settings,
+    usable_ram,
+)
 
 # Batches are gathered together, up to this size, because NumPy's cost is mostly per call.
 _GATHER_BYTES = 1 << 20
@@ -58,7 +68,7 @@ class Replay(Memory):
         self.row_bytes += sum(Frames.row_bytes(step[name], depth) for name, depth in depths.items())
         reachable = math.ceil(spec.total_steps / chunk_rows) * chunk_rows if spec.total_steps else math.inf
         self.size = int(min(self.capacity, reachable))
-        if self.full_bytes() > (ram := psutil.virtual_memory().total):
+        if self.full_bytes() > (ram := usable_ram()):
             raise InputError(
                 f"The replay memory needs {self.full_bytes() / 1e9:,.1f} GB and this machine has "
                 f"{ram / 1e9:.1f} GB. Set memory.capacity={ram // 2 // self.row_bytes} or less."

@@ -19,10 +19,10 @@ from torch._inductor.codecache import CppCodeCache, PyCodeCache
 from torch._inductor.fx_passes.post_grad import noop_registry
 from torch._inductor.lowering import fallback_handler, lowerings
 from torch.fx import GraphModule
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlx.engine.program import Call, Program, View
+from rlx.nn.graphs import Listener, address
 
 aten = torch.ops.aten
 _ALIGNMENT = 64
@@ -48,11 +48,7 @@ def _left_to_torch() -> dict[Any, Any]:
     return fallbacks | {op: partial(_dividing, lowerings[op], fallbacks[op]) for op in _DIVIDING}
 
 
-def _address(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
-
-
-class _Listener(TorchDispatchMode):
+class _Scribe(Listener):
     """Takes the place of Inductor's loader of kernels, so that all are built as one library."""
 
     def __init__(self) -> None:
@@ -64,7 +60,7 @@ class _Listener(TorchDispatchMode):
         self.calls: list[Call] = []
         # Each is kept, so that no two blocks get one address.
         self.blocks = list(arguments)
-        self._numbers = {_address(tensor): block for block, tensor in enumerate(arguments)}
+        self._numbers = {address(tensor): block for block, tensor in enumerate(arguments)}
         with self:
             compiled(*arguments)
         return self.blocks
@@ -79,7 +75,7 @@ class _Listener(TorchDispatchMode):
         return _Builder.load("\n".join(self.sources))
 
     def _view(self, tensor: Tensor) -> View:
-        block = self._numbers.setdefault(_address(tensor), len(self.blocks))
+        block = self._numbers.setdefault(address(tensor), len(self.blocks))
         if block == len(self.blocks):
             self.blocks.append(tensor)
         return View(block, tensor.dtype, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride())
@@ -94,7 +90,7 @@ class _Listener(TorchDispatchMode):
         results = [] if made is None else made if isinstance(made, list | tuple) else [made]
         if not all(result is None or isinstance(result, Tensor) for result in results):
             raise TypeError(f"{func} reads a tensor's value")
-        fresh = [result is not None and _address(result) not in self._numbers for result in results]
+        fresh = [result is not None and address(result) not in self._numbers for result in results]
         if func not in _ALLOCATING and (any(fresh) or func._schema.is_mutable):
             stored = tuple(
                 self._view(result) if new else None for result, new in zip(results, fresh, strict=True)
@@ -135,7 +131,7 @@ def _bytes(tensor: Tensor) -> bytes:
 
 def compile_graph(graph: GraphModule, arguments: Sequence[Tensor], options: dict[str, Any]) -> Program:
     """This runs the graph once, on `arguments`, each of which must have a storage of its own."""
-    recorder = _Listener()
+    recorder = _Scribe()
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(AsyncCompile, "cpp_pybinding", recorder.add_kernel))
         stack.enter_context(torch._inductor.config.patch(options | {"fx_graph_cache": False}))
@@ -152,9 +148,9 @@ def compile_graph(graph: GraphModule, arguments: Sequence[Tensor], options: dict
             earlier = recorder.record(compiled, [tensor.clone() for tensor in arguments])
         blocks = recorder.record(compiled, arguments)
     spans = _lifetimes(recorder.calls)
-    fixed = {_address(tensor) for tensor in earlier if tensor.numel()}  # What two calls share is a constant.
+    fixed = {address(tensor) for tensor in earlier if tensor.numel()}  # What two calls share is a constant.
     inner = {block: blocks[block] for block in spans if block >= len(arguments)}
-    constants = {block: _bytes(tensor) for block, tensor in inner.items() if _address(tensor) in fixed}
+    constants = {block: _bytes(tensor) for block, tensor in inner.items() if address(tensor) in fixed}
     sizes = {block: t.untyped_storage().nbytes() for block, t in inner.items() if block not in constants}
     used = [block for block in spans if block < len(arguments)]
     return Program(library, recorder.calls, used, constants, *_packed(sizes, spans))

@@ -1,13 +1,11 @@
 """Running a step as native code, from the cache if it is there."""
 
-import contextlib
-import gc
 import os
 import pickle
 import shutil
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +17,7 @@ from rlx.engine import tracing
 from rlx.engine.hardware import cpu_features
 from rlx.engine.program import Loaded, Program
 from rlx.engine.step import Step
-from rlx.nn.graphs import digest
+from rlx.nn.graphs import digest, uncollected
 
 _COMPILER_FILES = ("compiler.py", "program.py", "rewrites.py", "tracing.py")
 
@@ -47,20 +45,9 @@ def cache_key(step: Step) -> str:
     return cache.key(work, ours, _options(), machine)
 
 
-@contextlib.contextmanager
-def _uncollected() -> Iterator[None]:
-    """Compiling makes millions of objects, and looking among them for cycles would take seconds."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
 def _compile(pure: tracing.Pure, path: Path) -> None:
     recorded, replayed = ([tensor.clone() for tensor in pure.turns[0]] for _ in range(2))
-    with warnings.catch_warnings(action="ignore"), _uncollected():
+    with warnings.catch_warnings(action="ignore"), uncollected():
         from rlx.engine.compiler import compile_graph
 
         graph = tracing.trace(pure.run, recorded)

@@ -54,7 +54,8 @@ class Program:
     scratch_bytes: int
 
 
-def _storing(operator: Callable[[], Any], targets: Sequence[Tensor | None]) -> None:
+def storing(operator: Callable[[], Any], targets: Sequence[Tensor | None]) -> None:
+    """Call an operator that allocates its results, and copy them to where later calls will read them."""
     results = operator()
     for target, result in zip(targets, [results] if isinstance(results, Tensor) else results, strict=True):
         if target is not None:
@@ -105,4 +106,4 @@ class Loaded:
             return functools.partial(kernel, *(ctypes.c_void_p(tensor.data_ptr()) for tensor in arguments))
         operator: Any = _QUICKER.get(call.name) or functools.reduce(getattr, call.name.split("."), torch.ops)
         bound = functools.partial(operator, *arguments, **filled(call.options))
-        return functools.partial(_storing, bound, filled(call.results)) if call.results else bound
+        return functools.partial(storing, bound, filled(call.results)) if call.results else bound

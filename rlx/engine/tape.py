@@ -13,7 +13,8 @@ from torch import Tag, Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rlx.nn.graphs import Listener
+from rlx.engine.program import storing
+from rlx.nn.graphs import Listener, address
 
 T = TypeVar("T")
 aten = torch.ops.aten
@@ -33,16 +34,6 @@ def _tensors(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
-def _address(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
-
-
-def _store(operator: Callable[[], Any], targets: list[Tensor]) -> None:
-    results = operator()
-    for target, result in zip(targets, [results] if isinstance(results, Tensor) else results, strict=True):
-        target.copy_(result)
-
-
 def _repeatable(func: Any, given: list[Tensor]) -> bool:
     if func is aten.index.Tensor:  # Only a mask makes its shape depend on values.
         return all(index.dtype == torch.int64 for index in given[1:])
@@ -57,13 +48,13 @@ class Tape(Listener):
         """False if the call's Python depends on values, or brings in its own. It must then be made anew."""
         self._calls: list[Callable[[], object]] = []
         # Each is kept, so that no two get one address.
-        self._known = {_address(tensor): tensor for tensor in live}
+        self._known = {address(tensor): tensor for tensor in live}
 
     def record(self, call: Callable[[], T]) -> T:
         """The call's results, which `play` overwrites."""
         with torch.no_grad(), _Reads(self), self:
             results = call()
-        self.whole &= all(_address(tensor) in self._known for tensor in _tensors(results))
+        self.whole &= all(address(tensor) in self._known for tensor in _tensors(results))
         return results
 
     def play(self) -> None:
@@ -76,13 +67,13 @@ class Tape(Listener):
         self.whole = (
             self.whole
             and _repeatable(func, given)
-            and all(not each.is_sparse and _address(each) in self._known for each in given)
+            and all(not each.is_sparse and address(each) in self._known for each in given)
             and len(results) == len(tree_leaves(made))
         )
         if not self.whole:
             return made
         args, kwargs = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}))
-        fresh = {_address(each): each for each in results if _address(each) not in self._known}
+        fresh = {address(each): each for each in results if address(each) not in self._known}
         self._known |= fresh
         if func._schema.is_mutable and not fresh:
             self._calls.append(partial(func, *args, **kwargs))
@@ -91,7 +82,7 @@ class Tape(Listener):
         elif fresh and func.overloadpacket in _WITH_OUT:
             self._calls.append(partial(_WITH_OUT[func.overloadpacket], *args, **kwargs, out=made))
         elif fresh:
-            self._calls.append(partial(_store, partial(func, *args, **kwargs), results))
+            self._calls.append(partial(storing, partial(func, *args, **kwargs), results))
         return made
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 from gymnasium.vector.utils import create_empty_array
 
 from rlx.core.errors import InputError, describe, require
+from rlx.core.ram import usable_ram
 from rlx.core.spaces import MASK, Arrays, Layout, Leaf, flat_mask
 from rlx.io.run_folder import is_unused
 
@@ -166,7 +166,7 @@ def _read(folder: Path, observations: Layout, actions: Layout, mask_key: str) ->
     if total < 1:
         raise InputError("it is empty. Record some episodes.")
     needed = total * sum(values.nbytes for values in _zeros(observations, actions, 1).values())
-    if needed > (memory := psutil.virtual_memory().total):
+    if needed > (memory := usable_ram()):
         raise InputError(
             f"its {total:,} steps need {needed / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB "
             "of memory. Use fewer episodes."

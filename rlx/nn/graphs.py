@@ -24,6 +24,11 @@ def named_state(module: nn.Module) -> dict[str, Tensor]:
     }
 
 
+def address(tensor: Tensor) -> int:
+    """Of its storage, which its views share."""
+    return tensor.untyped_storage().data_ptr()
+
+
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
     """Tracing and its imports make millions of objects, and looking among them for cycles takes seconds."""
