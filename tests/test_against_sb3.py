@@ -130,7 +130,7 @@ def test_sac():
             pairs += [(last.weight[row : row + 1], layer.weight), (last.bias[row : row + 1], layer.bias)]
 
         def their_update():
-            for_next, for_now = trainer.learner.steps[0].pools["normal"].view(2, ROWS, 1)
+            for_next, for_now = trainer.learner.steps[0].turns[0].pools["normal"].view(2, ROWS, 1)
             with mock.patch("torch.distributions.normal._standard_normal", side_effect=[for_now, for_next]):
                 model.train(1)
 
@@ -177,7 +177,7 @@ def test_td3_and_ddpg(name):
         pairs += paired(agent.actor, model.actor) + paired(agent.target_actor, model.actor_target)
 
         def their_update():
-            unit = trainer.learner.steps[0].pools["normal"].view(ROWS, 1)
+            unit = trainer.learner.steps[0].turns[0].pools["normal"].view(ROWS, 1)
             with mock.patch("torch.Tensor.normal_", lambda self, mean, std: unit * std):
                 model.train(1, ROWS)
 
