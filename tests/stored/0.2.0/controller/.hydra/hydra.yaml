@@ -121,7 +121,7 @@ hydra:
   runtime:
     version: 1.3.8
     version_base: '1.3'
-    cwd: /tmp/faults/made2
+    cwd: .
     config_sources:
     - path: hydra.conf
       schema: pkg
@@ -132,7 +132,7 @@ hydra:
     - path: ''
       schema: structured
       provider: schema
-    output_dir: /tmp/faults/made2
+    output_dir: .
     choices:
       experiment: null
       search: null

@@ -108,9 +108,9 @@ hydra:
   runtime:
     version: 1.3.8
     version_base: '1.3'
-    cwd: /tmp/faults/made2
+    cwd: .
     config_sources:
-    - path: /tmp/tmpiu664pzf/imported.yaml
+    - path: imported.yaml
       schema: given
       provider: own
     - path: hydra.conf
@@ -122,7 +122,7 @@ hydra:
     - path: ''
       schema: structured
       provider: schema
-    output_dir: /tmp/faults/made2
+    output_dir: .
     choices:
       experiment: given_file
       search: null

@@ -1,4 +1,4 @@
-- experiment=/tmp/tmpiu664pzf/imported.yaml
+- experiment=imported.yaml
 - compile=false
 - env.id=CartPole-v1
 - run_dir=imported

@@ -117,7 +117,7 @@ hydra:
   runtime:
     version: 1.3.8
     version_base: '1.3'
-    cwd: /tmp/faults/made
+    cwd: .
     config_sources:
     - path: hydra.conf
       schema: pkg
