@@ -15,7 +15,6 @@ from rlx.io.tracking import QUIET_MLFLOW
 settings.register_profile("rlx", deadline=None, derandomize=True, database=None, max_examples=60)
 settings.load_profile("rlx")
 os.environ.update(QUIET_MLFLOW, PYTHONPATH=str(Path(__file__).parent / "support"))
-os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,7 +48,9 @@ def pytest_collection_finish():
     gc.freeze()  # Or else every full collection walks all that the test files have imported.
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    os.environ.pop("MLFLOW_TRACKING_URI", None)  # MLflow sets it when an earlier test logs a model.
     if item.get_closest_marker("cuda"):
         import torch
 

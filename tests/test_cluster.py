@@ -227,12 +227,12 @@ def test_a_sweep_on_two_nodes_outlives_the_second(tank):
 
         def saved():
             stalled = [path.name.partition("-")[2] for path in second.home.glob("stalled-*")]
-            here = by_name("cut")
-            return all(name in here and here[name].summary()["steps"] == 32 for name in stalled) and stalled
+            here = {name for name, run in by_name("cut").items() if (run.checkpoints / "step-32").exists()}
+            return here.issuperset(stalled) and stalled
 
         [stalled] = until(saved, running)
         second.kill()
-        assert "It goes on from step 32" in finished(running)
+        assert "It goes on from its last checkpoint" in finished(running)
         until(lambda: not list(head.temporary.glob("rlx-*")))
 
     runs = by_name("cut")

@@ -84,9 +84,8 @@ class Driver:
         self.board.ended(job)
 
     def _requeue(self, job: Job, cause: str) -> None:
-        summary = job.summary()
-        log.warning("%s %s. It goes on from step %s.", job.label, cause, f"{summary.get('steps', 0):,}")
-        if summary["status"]:
+        log.warning("%s %s. It goes on from its last checkpoint.", job.label, cause)
+        if job.summary()["status"]:
             job.folder.update_summary(status="interrupted")
         job.status = "queued"
         job.forget_progress()
