@@ -155,7 +155,7 @@ def test_building_and_tracing_do_not_run_the_update():
         before = {name: values.copy() for name, values in capture(update).items()}
         native.cache_key(trainer.steps[0])
         pure = purified(trainer.steps[0])
-        trace(pure.run, pure.turns[0])
+        trace(pure, pure.turns[0])
         np.testing.assert_equal(capture(update), before)
 
 

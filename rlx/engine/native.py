@@ -50,7 +50,7 @@ def _compile(pure: tracing.Pure, path: Path) -> None:
     with warnings.catch_warnings(action="ignore"), uncollected():
         from rlx.engine.compiler import compile_graph
 
-        graph = tracing.trace(pure.run, recorded)
+        graph = tracing.trace(pure, recorded)
         with torch.random.fork_rng([]):
             program = compile_graph(graph, recorded, _options())
     # Recording leans on Inductor's internals, so a torch that changes them must not go unnoticed.

@@ -10,7 +10,7 @@ from torch import Tensor
 _FEW, _NARROW = 4, 16
 # Multiply-adds that take less time than a call of MKL does.
 _TINY = 8192
-# A recurrent layer has many tensors of this size, and is compiled far sooner with few operators for each.
+# Up to this size, the quicker tanh saves too little to be worth compiling.
 _SMALL = 2048
 # A minimax fit of tanh(x) / x on [0, 8], as polynomials in x^2 with the highest power first.
 _TANH_FLAT = 8.0
@@ -20,12 +20,16 @@ _TANH_TERMS = (
 )
 
 
+def _short_tanh(x: Tensor) -> Tensor:
+    return 2 * (2 * x).sigmoid() - 1 if x.dtype == torch.float32 else NotImplemented
+
+
 def quick_tanh(x: Tensor) -> Tensor:
     """tanh to within 5e-7 as a ratio of polynomials. The exact one takes a quarter of a small update."""
     if x.dtype != torch.float32:
         return NotImplemented
     if x.numel() <= _SMALL:
-        return 2 * (2 * x).sigmoid() - 1
+        return _short_tanh(x)
     # Past the fit the ratio stays put, so the product passes 1 and is cut there.
     square = (x * x).where(x * x < _TANH_FLAT**2, _TANH_FLAT**2)
 
@@ -82,3 +86,5 @@ REWRITES: dict[Any, Callable[..., Tensor]] = {
     torch.ops.aten.mm.default: _thin_product,
     torch.ops.aten.addmm.default: _bias_after_product,
 }
+RECURRENT_REWRITES = REWRITES | {torch.ops.aten.tanh.default: _short_tanh}
+"""With a polynomial for each tanh of each step of a sequence, compiling takes three times as long."""

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.func import functional_call
 from torch.fx import GraphModule
 
-from rlx.engine.rewrites import REWRITES
+from rlx.engine.rewrites import RECURRENT_REWRITES, REWRITES
 from rlx.engine.step import Step
 from rlx.nn.graphs import named_state
+from rlx.nn.recurrent import recurrent_layers
 from rlx.ops.noise import Noise
 
 
@@ -19,6 +21,7 @@ class Pure:
     run: Callable[..., tuple[()]]
     turns: list[list[Tensor]]
     """For each of the step's turns, the live tensors that it reads and writes."""
+    rewrites: dict[Any, Callable[..., Tensor]]
 
 
 def purified(step: Step) -> Pure:
@@ -49,17 +52,16 @@ def purified(step: Step) -> Pure:
             outputs[key].copy_(result)
         return ()
 
-    return Pure(
-        run, [[t for group in (roots, step.inputs, *turn) for t in group.values()] for turn in step.turns]
-    )
+    turns = [[t for group in (roots, step.inputs, *turn) for t in group.values()] for turn in step.turns]
+    return Pure(run, turns, RECURRENT_REWRITES if recurrent_layers(step.module) else REWRITES)
 
 
-def trace(run: Callable[..., tuple[()]], arguments: list[Tensor]) -> GraphModule:
+def trace(pure: Pure, arguments: list[Tensor]) -> GraphModule:
     """Trace without running."""
     from torch.fx.experimental.proxy_tensor import make_fx  # Slow, and not needed with a warm cache.
 
     # Fake tensors hold no values: nothing is updated, and no value can be baked in.
-    graph = make_fx(run, REWRITES, tracing_mode="fake")(*arguments)
+    graph = make_fx(pure.run, pure.rewrites, tracing_mode="fake")(*arguments)
     graph.graph.eliminate_dead_code()
     if graph.graph.find_nodes(op="call_function", target=torch.ops.aten._local_scalar_dense.default):
         raise TypeError("it reads a tensor's value, as .item() or float() does")

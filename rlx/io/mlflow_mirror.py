@@ -4,6 +4,7 @@ Each line of its input names a folder and a tracking URI. When the input ends it
 the reasons why any record is incomplete, and exits.
 """
 
+import importlib
 import json
 import os
 import queue
@@ -39,6 +40,8 @@ def main() -> None:
             folder, uri = requests.get()
             follower.add(Path(folder), uri)
         follower.update(abandoned=last)
+        for module in ("onnx", "mlflow.onnx") if follower.open and not ended.is_set() else ():
+            importlib.import_module(module)  # Now, and not at the end, when the user waits for it.
         ended.wait(max(_PAUSE_SECONDS - (time.monotonic() - started), 0.1) if follower.open else 0.1)
     for problem in dict.fromkeys(follower.problems.values()):
         print(problem, file=report, flush=True)
