@@ -28,11 +28,17 @@ class Episodes(Stateful):
             self._earn(rewards[begun : t + 1])
             begun = t + 1
             for copy, numbers in ended.items():
-                self.count += 1
-                self.recent.append(float(self.returns[copy]))
-                self.tally.add(numbers | {"return": self.recent[-1], "length": int(self.lengths[copy])})
+                self.record(
+                    numbers | {"return": float(self.returns[copy]), "length": int(self.lengths[copy])}
+                )
                 self.forget(copy)
         self._earn(rewards[begun:])
+
+    def record(self, numbers: dict[str, float]) -> None:
+        """Count an episode that has ended, here or on an actor."""
+        self.count += 1
+        self.recent.append(numbers["return"])
+        self.tally.add(numbers)
 
     def _earn(self, rewards: np.ndarray) -> None:
         # One after the other, so that a sum does not depend on where a run was stopped.

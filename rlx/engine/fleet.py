@@ -234,9 +234,7 @@ class Fleet:
             for name, values in self.chunk.items():
                 values[:, block * width : (block + 1) * width] = delivery.chunk[name]
             for numbers in delivery.episodes:
-                self.episodes.count += 1
-                self.episodes.recent.append(numbers["return"])
-                self.episodes.tally.add(numbers)
+                self.episodes.record(numbers)
         if cut and self.steps:
             self.learner.cut_episodes(cut)
         self.steps += self.learner.rows
