@@ -53,11 +53,18 @@ def disk():
         yield Disk(shell)
 
 
+def _pages(folder, *patterns):
+    files = [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+    return sum(-(-path.stat().st_size // 4096) for path in files)
+
+
 def test_wherever_the_disk_fills_the_run_says_so_and_goes_on_once_there_is_room(disk):
     whole, resumed = train("dqn", MATCH), []
-    pages = sum(-(-path.stat().st_size // 4096) for path in whole.path.rglob("*") if path.is_file())
-    for share in (0.1, 0.4, 0.8):
-        disk.leave(int(share * pages) * 4096)
+    first = _pages(whole.path, ".hydra/*", "code/**/*", "config.yaml", "summary.json")
+    checkpoint = _pages(whole.path, "checkpoints/step-64/*")
+    # Among the first files, in the first checkpoint, and in the second. The log and metrics take two pages.
+    for pages in (first // 2, first + 2 + checkpoint // 2, first + 2 + checkpoint * 3 // 2):
+        disk.leave(pages * 4096)
         arguments = small("dqn", MATCH, "run_dir=disk/run")
         output = cli("train", *arguments, code=1)
         assert re.search(r"Cannot write disk/run\S*: No space left on device. Free some space", output)
