@@ -14,7 +14,7 @@ from torch import nn
 
 from rlx.core import InputError, cache
 from rlx.core.state import capture
-from rlx.engine import hardware, native
+from rlx.engine import hardware, native, products
 from rlx.engine.accelerate import accelerate
 from rlx.engine.rewrites import REWRITES
 from rlx.engine.step import Step
@@ -91,18 +91,31 @@ def test_a_value_that_is_kept_before_it_changes_is_the_old_one():
 
 
 @pytest.mark.parametrize("transposed", list(itertools.product((False, True), repeat=2)))
-def test_every_spelling_of_a_product_is_that_product(transposed):
+@pytest.mark.parametrize("spelling", [products.thin_product, products.halved_product])
+def test_every_spelling_of_a_product_is_that_product(spelling, transposed):
     rng, respelled = np.random.default_rng(0), 0
-    for rows, inner, columns in itertools.product((1, 2, 3, 20, 70), repeat=3):
+    for rows, inner, columns in itertools.product((1, 2, 3, 20, 70, 101, 200), repeat=3):
         pair = rng.normal(size=(rows, inner)), rng.normal(size=(inner, columns))
         tensors = (
             torch.tensor(a.T.copy()).t() if flag else torch.tensor(a)
             for a, flag in zip(pair, transposed, strict=True)
         )
-        if (found := REWRITES[torch.ops.aten.mm.default](*tensors)) is not NotImplemented:
+        if (found := spelling(*tensors)) is not NotImplemented:
             np.testing.assert_allclose(found, pair[0] @ pair[1], atol=1e-12, strict=True)
             respelled += 1
-    assert respelled > 40
+    assert respelled > 20
+
+
+@pytest.mark.parametrize("length", [1 << 15, 40_001])
+def test_a_long_sum_in_blocks_is_that_sum(length):
+    found = REWRITES[torch.ops.aten.sum.default](torch.arange(length, dtype=torch.float64))
+    assert found.item() == length * (length - 1) / 2
+
+
+def test_an_interleaved_image_is_that_image_with_its_channels_last():
+    images = torch.arange(2 * 3 * 4 * 5.0).view(2, 3, 4, 5)
+    found = REWRITES[torch.ops.aten.clone.default](images, memory_format=torch.channels_last)
+    assert torch.equal(found, images) and found.stride() == (60, 1, 15, 3)
 
 
 def test_a_bad_index_or_divisor_is_an_error_and_not_a_crash():
@@ -163,7 +176,8 @@ def test_numbers_share_a_compilation_and_a_changed_loss_does_not(monkeypatch):
     first = key()
     assert key("agent.lr=0.5", "seed=3", "agent.gamma=0.1", "agent.clip=0.9", "steps=9999") == first
     assert key("agent.batch_size=8")[0] != first[0]
-    assert key("threads=2")[0] != first[0]
+    assert key("threads=2") == first
+    assert key("threads=3")[0] != first[0]
     loss = PPO.loss
     monkeypatch.setattr(PPO, "loss", lambda *arguments: (2 * loss(*arguments)[0], loss(*arguments)[1]))
     edited = key()

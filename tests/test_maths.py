@@ -8,6 +8,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rlx.core.schedules import Schedule
 from rlx.engine.rewrites import quick_tanh
+from rlx.nn import Rollout
 from rlx.nn.normalizers import Normalizer, RewardScaler
 from rlx.ops import (
     Bernoulli,
@@ -24,6 +25,7 @@ from rlx.ops import (
     vtrace,
 )
 from rlx.ops.optim import adam_step, clip_by_norm
+from rlx.testing.contract import built
 
 T = torch.tensor
 close = np.testing.assert_allclose
@@ -208,3 +210,17 @@ def test_the_compiled_tanh_is_accurate():
     close(quick_tanh(x), np.tanh(x.double().numpy()), rtol=6e-7)
     close(quick_tanh(x[::400]), np.tanh(x[::400].double().numpy()), atol=3e-7)
     assert quick_tanh(x.fill_(np.nan)).isnan().all() and quick_tanh(T(np.nan)).isnan()
+
+
+@pytest.mark.parametrize("piece", [1, 20, 1 << 21])
+def test_a_rollouts_values_are_the_critics_before_and_after_each_step(monkeypatch, piece):
+    monkeypatch.setattr("rlx.nn.batch._PIECE", piece)
+    settings = "env.num_envs=3", "agent.rollout_steps=40", "env.max_episode_steps=14", "agent.batch_size=8"
+    with built("agent=ppo", "env.id=CartPole-v1", *settings) as trainer, torch.no_grad():
+        fields = trainer.learner._tensors(trainer.collector.collect(lambda: False))
+        rollout, critic = Rollout(fields, trainer.agent.task.inputs), trainer.agent.critic
+        value, next_value = rollout.values(critic)
+        going_on = ~rollout.terminated
+        assert rollout.truncated[:-1].any() and rollout.terminated.any()
+        torch.testing.assert_close(value, critic(rollout.obs).view(40, 3))
+        torch.testing.assert_close(next_value[going_on], critic(rollout.next_obs).view(40, 3)[going_on])

@@ -6,7 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from rlx.core import Fraction, NonNegative, OnPolicyConfig, Range, register, settings
-from rlx.nn import Agent, Batch, Head, Loss, Objective, StateDependent, Stochastic, Task, Tensors, linear
+from rlx.nn import (
+    Agent,
+    Batch,
+    Head,
+    Loss,
+    Objective,
+    Rollout,
+    StateDependent,
+    Stochastic,
+    Task,
+    Tensors,
+    linear,
+)
 from rlx.ops import Noise, gae
 
 
@@ -60,14 +72,9 @@ class PPO(Agent):
     def objectives(self) -> list[Objective]:
         return [Objective(self.loss, [self.policy, self.critic])]
 
-    def prepare(self, rollout: Batch) -> Tensors:
+    def prepare(self, rollout: Rollout) -> Tensors:
         ends = rollout.terminated, rollout.truncated
-        value = self.critic(rollout.obs).view_as(rollout.reward)
-        # Within an episode, a step's next observation is the one that the step after it began with.
-        unseen, next_value = rollout.truncated.clone(), value.roll(-1, 0)
-        unseen[-1] = True
-        rows = unseen.flatten().nonzero()[:, 0]
-        next_value.view(-1)[rows] = self.critic({name: v[rows] for name, v in rollout.next_obs.items()})[:, 0]
+        value, next_value = rollout.values(self.critic)
         advantage = gae(rollout.reward, value, next_value, *ends, self.hp.gamma, self.hp.gae_lambda)
         return {"advantage": advantage, "value_target": advantage + value}
 

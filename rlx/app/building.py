@@ -71,6 +71,7 @@ class Built:
                 if earlier and keeps_threads
                 else hardware.choose_threads(config.threads, work, devices if device.type == "cpu" else 1)
             )
+            self.most_threads = hardware.most_threads(config.threads, threads)
             check_compiler(config.compile, device.type)
             self.machine = provenance.machine(device, threads) | ({"devices": devices} if devices > 1 else {})
             stack.enter_context(hardware.tuned(threads))

@@ -185,7 +185,7 @@ class Training(Built):
                 )
 
     def _accelerate(self, folder: RunFolder, wanted: Any) -> bool:
-        compiled = accelerate(self.trainer.steps, wanted, self.display.phase)
+        compiled = accelerate(self.trainer.steps, wanted, self.display.phase, self.most_threads)
         folder.update_summary(compiled=compiled)
         return compiled
 

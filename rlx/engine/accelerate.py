@@ -16,8 +16,13 @@ def check_compiler(wanted: Literal["auto"] | bool, device: str) -> None:
         raise InputError("compile=true needs a C++ compiler. Install g++ or clang++, or set compile=false.")
 
 
-def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Callable[[str], None]) -> bool:
-    """Make each step native code or a CUDA graph. Gives whether that was done."""
+def accelerate(
+    steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Callable[[str], None], most_threads: int = 1
+) -> bool:
+    """Make each step native code or a CUDA graph. Gives whether that was done.
+
+    Native code may take `most_threads`, if that is more than torch has now.
+    """
     if not steps:
         log.info("This agent does its own updates, so it runs eagerly.")
         return False
@@ -33,7 +38,7 @@ def accelerate(steps: Sequence[Step], wanted: Literal["auto"] | bool, phase: Cal
                 step.capture_cuda_graph()
             else:
                 notice = f"Compiling the {step.name} step (once for each architecture)"
-                native.load(step, lambda: phase(notice))  # noqa: B023  (called at once)
+                native.load(step, lambda: phase(notice), most_threads)  # noqa: B023  (called at once)
         except Exception as error:
             log.debug("The compiler's error:", exc_info=True)
             reason = f"The {step.name} step cannot be compiled: {describe(error).splitlines()[0]}"

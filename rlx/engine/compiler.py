@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppCodeCache, PyCodeCache
+from torch._inductor.codegen.cpp import LoopNest, ParallelDepth, WorkSharing
 from torch._inductor.fx_passes.post_grad import noop_registry
 from torch._inductor.lowering import fallback_handler, lowerings
 from torch.fx import GraphModule
@@ -48,6 +49,13 @@ def _left_to_torch() -> dict[Any, Any]:
     return fallbacks | {op: partial(_dividing, lowerings[op], fallbacks[op]) for op in _DIVIDING}
 
 
+def _unsplit_sums(nest: Any, usual: Any = LoopNest.max_parallel_depth) -> Any:
+    """A sum that is split among threads rounds differently for each number of them."""
+    depth = usual(nest)
+    splits = depth.parallel_depth and nest.loops[depth.start_depth].is_reduction
+    return ParallelDepth(parallel_depth=0, start_depth=0) if splits else depth
+
+
 class _Scribe(Listener):
     """Takes the place of Inductor's loader of kernels, so that all are built as one library."""
 
@@ -67,8 +75,11 @@ class _Scribe(Listener):
 
     def add_kernel(self, types: list[str], source: str) -> Any:
         name = f"kernel{len(self.sources)}"
+        # Torch's count at the time of the call decides, unless threads would race to add to one place.
+        threads = " num_threads(1)" if "atomic_add" in source else ""
+        source = re.sub(r"(?<=#pragma omp parallel) num_threads\(\d+\)", threads, source)
         self.sources.append(re.sub(r"void\s+kernel\(", f"void {name}(", source))
-        return partial(self._call_kernel, name)
+        return partial(self._call_kernel, name, "#pragma omp parallel" in source)
 
     @cached_property
     def library(self) -> Any:
@@ -80,8 +91,8 @@ class _Scribe(Listener):
             self.blocks.append(tensor)
         return View(block, tensor.dtype, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride())
 
-    def _call_kernel(self, name: str, *tensors: Tensor) -> None:
-        self.calls.append(Call(name, tuple(map(self._view, tensors)), {}))
+    def _call_kernel(self, name: str, parallel: bool, *tensors: Tensor) -> None:
+        self.calls.append(Call(name, tuple(map(self._view, tensors)), {}, parallel=parallel))
         self.library[name](*(ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -135,6 +146,9 @@ def compile_graph(graph: GraphModule, arguments: Sequence[Tensor], options: dict
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(AsyncCompile, "cpp_pybinding", recorder.add_kernel))
         stack.enter_context(torch._inductor.config.patch(options | {"fx_graph_cache": False}))
+        stack.enter_context(mock.patch.object(LoopNest, "max_parallel_depth", _unsplit_sums))
+        # Or else the threads would meet after each small loop that only one of them runs.
+        stack.enter_context(mock.patch.object(WorkSharing, "single", WorkSharing.close))
         stack.enter_context(torch.no_grad())
         stack.enter_context(mock.patch.dict(lowerings, _left_to_torch()))
         # Inductor would drop the copy in `old.copy_(state); state.copy_(new)`, and then swap the two.

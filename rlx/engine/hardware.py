@@ -16,6 +16,7 @@ from rlx.core.errors import InputError
 # Multiply-adds in one forward pass over a batch.
 _WORK_PER_THREAD = 2e6
 _WORK_FOR_GPU = 2e7
+_SOFT_PAUSE = 1
 
 
 def cpu_features() -> str:
@@ -27,10 +28,15 @@ def cpu_features() -> str:
 
 
 def choose_threads(wanted: Literal["auto"] | int, work: float, processes: int = 1) -> int:
-    """Small updates are quickest on one thread."""
+    """Small eager operators are quickest on one thread."""
     if wanted != "auto":
         return wanted
     return max(1, min(usable_cores() // processes, allowed_threads(), int(work // _WORK_PER_THREAD)))
+
+
+def most_threads(wanted: Literal["auto"] | int, chosen: int) -> int:
+    """What compiled code may take while that is quicker."""
+    return max(chosen, min(2, allowed_threads())) if wanted == "auto" else chosen
 
 
 def wants_gpu(wanted: str, work: float) -> bool:
@@ -59,6 +65,16 @@ def _keep_freed_memory() -> None:
         libc.mallopt(mmap_threshold, 1 << 25)
 
 
+def _end_threads() -> None:
+    """OpenMP starts new ones when it needs them, which take the rounding settings of this one."""
+    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):
+        pause(_SOFT_PAUSE)
+
+
+# A forked child would wait for ever for threads that only its parent has.
+os.register_at_fork(before=_end_threads)
+
+
 @contextlib.contextmanager
 def tuned(threads: int) -> Iterator[None]:
     """Fix the thread count, make kernels deterministic and flush denormals, for the length of a run."""
@@ -66,6 +82,7 @@ def tuned(threads: int) -> Iterator[None]:
     _keep_freed_memory()
     # Adam's averages decay into denormals, which are many times slower.
     torch.set_flush_denormal(True)
+    _end_threads()
     torch.set_num_threads(threads)
     torch.set_deterministic_debug_mode("warn")
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -73,5 +90,6 @@ def tuned(threads: int) -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
+        _end_threads()
         torch.set_num_threads(before[0])
         torch.set_deterministic_debug_mode(before[1])

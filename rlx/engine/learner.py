@@ -14,6 +14,7 @@ from rlx.core.spaces import Arrays
 from rlx.engine.step import Step
 from rlx.engine.update import Period, Update
 from rlx.nn.agent import Agent
+from rlx.nn.batch import Rollout
 from rlx.nn.exploration import ParameterNoise
 from rlx.nn.inputs import Tensors
 from rlx.nn.normalizers import RewardScaler
@@ -86,7 +87,10 @@ class Learner:
         if observe and isinstance(self.update.rewards, RewardScaler):
             ended = fields["terminated"] | fields["truncated"]
             self.update.rewards.observe(fields["reward"], ended, self.agent.hp.gamma)
-        extras = self.agent.prepare(self.update.batch(fields)) if self._prepares else {}
+        if not self._prepares:
+            return chunk
+        fields["reward"] = self.update.scaled(fields["reward"])
+        extras = self.agent.prepare(Rollout(fields, self.agent.task.inputs))
         return chunk | {name: values.cpu().numpy() for name, values in extras.items()}
 
     def _observe(self, chunk: Arrays) -> None:

@@ -15,11 +15,12 @@ import torch
 from rlx.core import cache
 from rlx.engine import tracing
 from rlx.engine.hardware import cpu_features
-from rlx.engine.program import Loaded, Program
+from rlx.engine.pacing import paced
+from rlx.engine.program import Loaded, Program, in_turn
 from rlx.engine.step import Step
 from rlx.nn.graphs import digest, uncollected
 
-_COMPILER_FILES = ("compiler.py", "program.py", "rewrites.py", "tracing.py")
+_COMPILER_FILES = ("compiler.py", "products.py", "program.py", "rewrites.py", "tracing.py")
 
 
 def find_compiler() -> str | None:
@@ -30,7 +31,9 @@ def find_compiler() -> str | None:
 
 def _options() -> dict[str, Any]:
     return {
-        "cpp.threads": torch.get_num_threads(),
+        # Even for one thread, so that it runs the very code that two would share.
+        "cpp.threads": max(2, torch.get_num_threads()),
+        "cpp.min_chunk_size": 6000,
         "cpp.enable_floating_point_contract_flag": "fast",
         # Its patterns would put back the `addmm` that tracing took apart.
         "pattern_matcher": False,
@@ -55,14 +58,15 @@ def _compile(pure: tracing.Pure, path: Path) -> None:
             program = compile_graph(graph, recorded, _options())
     # Recording leans on Inductor's internals, so a torch that changes them must not go unnoticed.
     with torch.random.fork_rng([]):
-        Loaded(program).bind(replayed)()
+        in_turn(Loaded(program).bind(replayed))()
     torch.testing.assert_close(replayed, recorded, equal_nan=True, msg="its recording does not repeat it")
     path.write_bytes(pickle.dumps(program))
 
 
-def load(step: Step, on_compile: Callable[[], None]) -> None:
+def load(step: Step, on_compile: Callable[[], None], most_threads: int = 1) -> None:
     """Make the step native calls on its live tensors. `on_compile` precedes a cache miss's wait."""
     pure = tracing.purified(step)
     path = cache.fetch(cache_key(step), ".program", partial(_compile, pure), on_compile)
     program: Program = pickle.loads(path.read_bytes())  # Trusted as the native code in it is.
-    step.use(list(map(Loaded(program).bind, pure.turns)), [pure.turns[0][place] for place in program.used])
+    turns = list(map(Loaded(program).bind, pure.turns))
+    step.use(paced(program.calls, turns, most_threads), [pure.turns[0][place] for place in program.used])

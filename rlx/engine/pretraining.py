@@ -11,7 +11,8 @@ from rlx.core.spaces import Arrays
 from rlx.core.state import restore
 from rlx.engine.evaluation import Stopped
 from rlx.engine.learner import Learner
-from rlx.nn.agent import Agent, Batch, Loss, Objective
+from rlx.nn.agent import Agent, Loss, Objective
+from rlx.nn.batch import Batch
 from rlx.nn.policy import Policy
 from rlx.ops.noise import Noise
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 # These skip the boxing of arguments, which takes as long as a small product does.
-_QUICKER: dict[str, Callable[..., Tensor]] = {"aten.mm.out": torch.mm, "aten.bmm.out": torch.bmm}
+PRODUCTS: dict[str, Callable[..., Tensor]] = {"aten.mm.out": torch.mm, "aten.bmm.out": torch.bmm}
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,12 @@ class Call:
     options: dict[str, Any]
     results: tuple[View | None, ...] = ()
     """Where the results go, if the operator allocates them."""
+    parallel: bool = False
+    """Whether a kernel shares its loops among torch's threads. Its results are the same on any number."""
+
+    @property
+    def is_kernel(self) -> bool:
+        return "." not in self.name
 
 
 @dataclass(frozen=True)
@@ -62,9 +68,21 @@ def storing(operator: Callable[[], Any], targets: Sequence[Tensor | None]) -> No
             target.copy_(result)
 
 
-def _run(calls: Sequence[Callable[[], object]], keeps_alive: object) -> None:
+def _run(calls: Sequence[Callable[[], object]]) -> None:
     for call in calls:
         call()
+
+
+def in_turn(calls: Sequence[Callable[[], object]]) -> Callable[[], object]:
+    return functools.partial(_run, calls)
+
+
+class _Pointer(ctypes.c_void_p):
+    """It keeps its tensor alive."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor.data_ptr())
+        self.tensor = tensor
 
 
 class Loaded:
@@ -80,8 +98,8 @@ class Loaded:
             self._blocks[block] = torch.frombuffer(bytearray(content), dtype=torch.uint8).clone()
         self._views: dict[tuple[View, int], Tensor] = {}
 
-    def bind(self, arguments: Sequence[Tensor]) -> Callable[[], None]:
-        """The program as a call on these tensors, which must be laid out as those that it was made for."""
+    def bind(self, arguments: Sequence[Tensor]) -> list[Callable[[], object]]:
+        """The program's calls on these tensors, which must be laid out as those that it was made for."""
         blocks = dict(enumerate(arguments)) | self._blocks
 
         def tensor(view: View) -> Tensor:
@@ -93,17 +111,16 @@ class Loaded:
                 )
             return self._views[key]
 
-        calls = [
+        return [
             self._bound(call, functools.partial(tree_map_only, View, tensor)) for call in self.program.calls
         ]
-        return functools.partial(_run, calls, self)
 
     def _bound(self, call: Call, filled: Callable[[Any], Any]) -> Callable[[], object]:
         arguments = filled(call.arguments)
-        if "." not in call.name:
+        if call.is_kernel:
             kernel = self._library[call.name]
             kernel.restype = None
-            return functools.partial(kernel, *(ctypes.c_void_p(tensor.data_ptr()) for tensor in arguments))
-        operator: Any = _QUICKER.get(call.name) or functools.reduce(getattr, call.name.split("."), torch.ops)
+            return functools.partial(kernel, *map(_Pointer, arguments))
+        operator: Any = PRODUCTS.get(call.name) or functools.reduce(getattr, call.name.split("."), torch.ops)
         bound = functools.partial(operator, *arguments, **filled(call.options))
         return functools.partial(storing, bound, filled(call.results)) if call.results else bound

@@ -1,15 +1,15 @@
 """Operators that compile to quicker code when they are spelled another way."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_FEW, _NARROW = 4, 16
-# Multiply-adds that take less time than a call of MKL does.
-_TINY = 8192
+from rlx.engine.products import product
+
+_FEW_CHANNELS = 4
+_LONG_SUM, _BLOCK = 1 << 15, 256
 # Up to this size, the quicker tanh saves too little to be worth compiling.
 _SMALL = 2048
 # A minimax fit of tanh(x) / x on [0, 8], as polynomials in x^2 with the highest power first.
@@ -43,30 +43,30 @@ def quick_tanh(x: Tensor) -> Tensor:
     return (x * top / bottom).clamp(-1, 1)
 
 
-def _thin_product(left: Tensor, right: Tensor) -> Tensor:
-    """A few outer products, or a column or two, are plain arithmetic that fuses with its neighbours."""
-    if left.shape[1] == 1 or (0 < left.shape[1] <= _FEW and (right.stride(1) == 1 or len(left) >= _NARROW)):
-        # Stacking stores a transposed weight's rows, or else they are gathered for each row of `left`.
-        rows = right if right.stride(1) == 1 or len(right) == 1 else torch.stack(right.unbind(0))
-        return functools.reduce(torch.add, map(torch.outer, left.unbind(1), rows.unbind(0)))
-    if left.stride(1) == 1 and (right.shape[1] == 1 or (right.shape[1] == 2 and right.stride(0) == 1)):
-        return (left * right.t()[:, None]).sum(2).t()
-    if left.numel() * right.shape[1] <= _TINY and left.stride(1) == right.stride(0) == 1:
-        return (left[:, None] * right.t()).sum(2)
-    if right.shape[1] < _NARROW <= left.shape[0]:
-        # MKL is quicker this way round, and what follows is vectorised along the batch.
-        return torch.mm(right.t(), left.t()).t()
-    return NotImplemented
-
-
 def _bias_after_product(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Tensor:
     """Adding the bias afterwards fuses it with the activation, and saves a pass over the output."""
     return NotImplemented if scales else torch.mm(left, right) + bias
 
 
+def _sum_of_blocks(values: Tensor, **options: Any) -> Tensor:
+    """Threads can share the blocks of a long sum, and its rounding does not depend on how many do."""
+    if options or values.ndim != 1 or len(values) < _LONG_SUM:
+        return NotImplemented
+    whole = len(values) // _BLOCK * _BLOCK
+    total = values[:whole].unflatten(0, (-1, _BLOCK)).sum(1).sum(0)
+    return total + values[whole:].sum(0) if whole < len(values) else total
+
+
 def _blend(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
     """Exact at either end, as `lerp` is, without its choice between two forms."""
     return start.copy_((1 - weight) * start + weight * end)
+
+
+def _interleaved(values: Tensor, memory_format: torch.memory_format | None = None) -> Tensor:
+    """Inductor would vectorise along the channels, of which an image has too few."""
+    if memory_format != torch.channels_last or values.shape[1] > _FEW_CHANNELS or not values.is_contiguous():
+        return NotImplemented
+    return torch.stack(values.flatten(2).unbind(1), 2).unflatten(1, values.shape[2:]).permute(0, 3, 1, 2)
 
 
 def _channels_last_backward(grad: Tensor, values: Tensor, weight: Tensor, *settings: Any) -> Any:
@@ -83,7 +83,9 @@ REWRITES: dict[Any, Callable[..., Tensor]] = {
     torch.ops.aten.tanh.default: quick_tanh,
     torch.ops.aten.lerp_.Tensor: _blend,
     torch.ops.aten.convolution_backward.default: _channels_last_backward,
-    torch.ops.aten.mm.default: _thin_product,
+    torch.ops.aten.clone.default: _interleaved,
+    torch.ops.aten.mm.default: product,
+    torch.ops.aten.sum.default: _sum_of_blocks,
     torch.ops.aten.addmm.default: _bias_after_product,
 }
 RECURRENT_REWRITES = REWRITES | {torch.ops.aten.tanh.default: _short_tanh}

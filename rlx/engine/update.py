@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from rlx.core.errors import InputError
 from rlx.engine.precision import matmul_precision
-from rlx.nn.agent import Agent, Batch, Objective
+from rlx.nn.agent import Agent, Objective
+from rlx.nn.batch import Batch
 from rlx.nn.hyper import Hyper
 from rlx.nn.inputs import Tensors
 from rlx.nn.layers import dropping_out
@@ -98,12 +99,19 @@ class Update(nn.Module):
         """The gradient to step by, where several processes share the work."""
         return grad
 
+    def scaled(self, reward: Tensor) -> Tensor:
+        """The reward that the agent learns from."""
+        reward, agent = self.rewards(reward), self.agent
+        return (
+            reward
+            if agent.config.clip_reward is None
+            else reward.clamp(-agent.hp.clip_reward, agent.hp.clip_reward)
+        )
+
     def batch(self, fields: Tensors) -> Batch:
         if "reward" not in fields:  # A fit's batches are not transitions.
             return Batch(**fields)
-        inputs, reward = self.agent.task.inputs, self.rewards(fields["reward"])
-        if self.agent.config.clip_reward is not None:
-            reward = reward.clamp(-self.agent.hp.clip_reward, self.agent.hp.clip_reward)
+        inputs, reward = self.agent.task.inputs, self.scaled(fields["reward"])
         ready: dict[str, Any] = {"obs": inputs(fields), "next_obs": inputs(fields, "next_"), "reward": reward}
         return Batch(**fields | ready)
 

@@ -2,7 +2,8 @@
 
 from rlx.nn.actions import needs_bounded_box, needs_discrete
 from rlx.nn.activations import activation
-from rlx.nn.agent import Agent, Batch, Loss, Objective, Task
+from rlx.nn.agent import Agent, Loss, Objective, Task
+from rlx.nn.batch import Batch, Rollout
 from rlx.nn.critics import Critics
 from rlx.nn.heads import Choices, Deterministic, EpsilonGreedy, Head, Squashed, Stochastic
 from rlx.nn.hyper import Hyper
@@ -36,6 +37,7 @@ __all__ = [
     "Objective",
     "Policy",
     "Recurrent",
+    "Rollout",
     "Running",
     "SelfTaught",
     "Squashed",

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType, SimpleNamespace
+from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
 
 from rlx.core.agent_config import AgentConfig
 from rlx.core.spaces import Layout
+from rlx.nn.batch import Batch, Rollout
 from rlx.nn.exploration import make_explorer
 from rlx.nn.heads import Head
 from rlx.nn.hyper import Hyper
@@ -20,22 +21,6 @@ from rlx.nn.recurrent import Recurrent, recurrent_layers
 from rlx.ops.noise import Noise
 
 M = TypeVar("M", bound=nn.Module)
-
-
-class Batch(SimpleNamespace):
-    """A memory's fields as tensors. `obs` and `next_obs` are features, ready for a network."""
-
-    obs: Tensors
-    next_obs: Tensors
-    action: Tensor
-    reward: Tensor
-    terminated: Tensor
-    weight: Tensor | None = None
-    demonstrated: Tensor | None = None
-
-    def mean(self, losses: Tensor) -> Tensor:
-        """The mean over the rows, with their importance weights if they were drawn by priority."""
-        return (losses if self.weight is None else self.weight * losses).mean()
 
 
 Loss = tuple[Tensor, Tensors]
@@ -110,11 +95,8 @@ class Agent(nn.Module):
         self.targets.append((online, target))
         return target
 
-    def prepare(self, rollout: Batch) -> Tensors:
-        """More fields to store with a new rollout, `[time, env, ...]`, such as advantages.
-
-        The rollout's `obs` and `next_obs` have time and env in one axis, as networks need.
-        """
+    def prepare(self, rollout: Rollout) -> Tensors:
+        """More fields to store with a new rollout, `[time, env, ...]`, such as advantages."""
         return {}
 
     def objectives(self) -> list[Objective]:

@@ -126,4 +126,5 @@ class ConvEncoder(nn.Module):
         self.layers.extend([nn.Flatten(), last, nn.ReLU()])
 
     def forward(self, inputs: Tensors) -> Tensor:
-        return self.layers(inputs[self.name])
+        # oneDNN's gradient for the first layer is several times as quick in this layout.
+        return self.layers(inputs[self.name].contiguous(memory_format=torch.channels_last))

@@ -9,10 +9,10 @@ def backward_scan(terms: Tensor, decays: Tensor) -> Tensor:
 
     Each pass doubles the span that is summed, so a rollout of T steps takes log2(T) passes.
     """
-    span = 1
-    while span < len(terms):
-        terms = torch.cat([terms[:-span] + decays[:-span] * terms[span:], terms[-span:]])
-        decays = torch.cat([decays[:-span] * decays[span:], decays[-span:]])
+    span, steps, decays = 1, len(terms), decays[:-1]
+    while span < steps:
+        terms = torch.cat([terms[:-span].addcmul(decays, terms[span:]), terms[-span:]])
+        decays = decays[:-span] * decays[span:]
         span *= 2
     return terms
 

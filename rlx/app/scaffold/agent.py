@@ -3,7 +3,7 @@
 from torch import nn
 
 from rlx.core import Fraction, NonNegative, OnPolicyConfig, register, settings
-from rlx.nn import Agent, Batch, Loss, Objective, Stochastic, Task, Tensors, linear
+from rlx.nn import Agent, Batch, Loss, Objective, Rollout, Stochastic, Task, Tensors, linear
 from rlx.ops import Noise, backward_scan
 
 
@@ -30,10 +30,9 @@ class TemplateNameAgent(Agent):
     def objectives(self) -> list[Objective]:
         return [Objective(self.actor_loss, [self.policy]), Objective(self.critic_loss, [self.critic])]
 
-    def prepare(self, rollout: Batch) -> Tensors:
+    def prepare(self, rollout: Rollout) -> Tensors:
         """More fields for each new rollout, `[time, env]`. This runs eagerly, so any Python will do."""
-        value = self.critic(rollout.obs).view_as(rollout.reward)
-        next_value = self.critic(rollout.next_obs).view_as(rollout.reward)
+        value, next_value = rollout.values(self.critic)
         surprise = rollout.reward + self.hp.gamma * ~rollout.terminated * next_value - value
         going_on = ~(rollout.terminated | rollout.truncated)
         advantage = backward_scan(surprise, self.hp.gamma * self.hp.trace_decay * going_on)
