@@ -16,6 +16,12 @@ def _loggers() -> list[logging.Logger]:
     return [each for each in logging.root.manager.loggerDict.values() if isinstance(each, logging.Logger)]
 
 
+def _set_levels(levels: dict[logging.Logger, int]) -> None:
+    for logger, level in levels.items():
+        if logger.level != level:  # Each change visits every logger.
+            logger.setLevel(level)
+
+
 @contextlib.contextmanager
 def _kept(owner: object, *names: str) -> Iterator[None]:
     before = {name: getattr(owner, name) for name in names}
@@ -46,8 +52,7 @@ def isolated() -> Iterator[None]:
         stack.enter_context(torch.enable_grad())
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
-        for logger in _loggers():
-            stack.callback(logger.setLevel, logger.level)
+        stack.callback(_set_levels, {logger: logger.level for logger in _loggers()})
         stack.enter_context(_kept(logging.getLogger("rlx"), "propagate"))
         # The caller may be a Hydra program too.
         stack.enter_context(_kept(HydraConfig.instance(), "cfg"))

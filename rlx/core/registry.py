@@ -161,13 +161,24 @@ def available(kind: str) -> dict[str, tuple[Any, str]]:
     }
 
 
+def _words(path: Path) -> tuple[set[str], set[str]]:
+    """The names that a file seems to register, and all that it has in quotes."""
+    found = re.findall(r"""(register\()?["']([^"'\n]+)(?=["'])""", path.read_text("utf-8", "replace"))
+    return {word for call, word in found if call}, {word for _, word in found}
+
+
+_installed_words = functools.cache(_words)
+
+
 def mentioning(name: str) -> list[Source]:
     """The files that may register `name`."""
-    quoted = b"[\"']%s[\"']" % re.escape(name.encode())
-    texts = {source: source.path.read_bytes() for source in _sources()}
+    words = [
+        (source, (_words if source.module.startswith(LOCAL_PACKAGE) else _installed_words)(source.path))
+        for source in _sources()
+    ]
     # A name such as "auto" is also a word in other files, and importing those takes time.
-    plain = [source for source, text in texts.items() if re.search(rb"register\(" + quoted, text)]
-    return plain or [source for source, text in texts.items() if re.search(quoted, text)]
+    plain = [source for source, (registered, _) in words if name in registered]
+    return plain or [source for source, (_, quoted) in words if name in quoted]
 
 
 def lookup(kind: str, target: str) -> Any:

@@ -105,8 +105,8 @@ def unchanged(recorded: dict[str, str]) -> bool:
 
 def check_named_module(run: RunFolder, module: str) -> None:
     """Refuse a module that a run's config names, if it may have come with the run, as `theirs.evil` has."""
-    for root in roots():
-        if module and run.path.resolve().is_relative_to(top := (root / module.partition(".")[0]).resolve()):
+    for root in roots() if module else ():
+        if run.path.resolve().is_relative_to(top := (root / module.partition(".")[0]).resolve()):
             files = [path for suffix in ("py", "pyc", "so") for path in top.rglob(f"*.{suffix}")]
             if not all(trusted(path.read_bytes()) for path in files if "__pycache__" not in path.parts):
                 raise InputError(

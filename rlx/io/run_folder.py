@@ -1,9 +1,11 @@
 """A run's folder, which is its complete record, and finding one by name."""
 
 import contextlib
+import functools
 import json
 import math
 import os
+import pickle
 import re
 import secrets
 import shutil
@@ -74,6 +76,12 @@ def check_unused(path: Path) -> None:
     if not is_unused(path, *_FIRST_ENTRIES * RunFolder(path).unborn.exists()):
         mend = "Continue it with `rlx resume`, or choose" if (path / "summary.json").exists() else "Choose"
         raise InputError(f"{path} already exists and is not an empty folder. {mend} another run_dir.")
+
+
+@functools.lru_cache(8)
+def _parsed(config: bytes) -> bytes:
+    """Opening a run reads its config several times. Unpickling gives each reader a copy, and is quick."""
+    return pickle.dumps(yaml.load(config, yaml.CSafeLoader))
 
 
 class RunFolder:
@@ -195,7 +203,7 @@ class RunFolder:
 
     def config(self) -> dict[str, Any]:
         """The stored config as plain data: nothing in it is interpolated or run."""
-        return self._read(self.config_file, lambda content: yaml.load(content, yaml.CSafeLoader))
+        return self._read(self.config_file, lambda content: pickle.loads(_parsed(content)))
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(
