@@ -11,6 +11,7 @@ import torch
 import rlx
 from peers.job import Job
 from rlx.core import Callback, Metrics, RunView
+from rlx.engine.hardware import most_threads
 from rlx.engine.loop import Trainer
 
 _LEAST_SECONDS = 0.5
@@ -53,7 +54,7 @@ class Side:
             "batch": learner.batch_size,
             "envs": learner.num_envs,
             "observation": leaf.shape,
-            "threads": torch.get_num_threads(),
+            "threads": most_threads(self.trainer.config.threads, torch.get_num_threads()),
         }
 
     def updates(self) -> int:

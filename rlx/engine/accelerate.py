@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from rlx.core.errors import InputError, describe
@@ -14,6 +15,29 @@ log = logging.getLogger(__name__)
 def check_compiler(wanted: Literal["auto"] | bool, device: str) -> None:
     if wanted is True and device == "cpu" and native.find_compiler() is None:
         raise InputError("compile=true needs a C++ compiler. Install g++ or clang++, or set compile=false.")
+
+
+def _compile_all(
+    steps: Sequence[Step], phase: Callable[[str], None], most_threads: int
+) -> list[tuple[Step, Exception]]:
+    """Each step is begun while the C++ compiler works on the one before. Gives any that failed."""
+    waiting = list(steps)
+    failures: list[tuple[Step, Exception]] = []
+
+    def go_on() -> None:
+        while waiting and not failures:
+            step = waiting.pop(0)
+            try:
+                if step.device.type == "cuda":
+                    step.capture_cuda_graph()
+                else:
+                    notice = f"Compiling the {step.name} step (once for each architecture)"
+                    native.load(step, partial(phase, notice), most_threads, go_on)
+            except Exception as error:
+                failures.append((step, error))
+
+    go_on()
+    return failures
 
 
 def accelerate(
@@ -32,20 +56,14 @@ def accelerate(
     if steps[0].device.type == "cpu" and native.find_compiler() is None:
         log.warning("No C++ compiler was found, so this runs eagerly. Install g++ or clang++ for full speed.")
         return False
-    for step in steps:
-        try:
-            if step.device.type == "cuda":
-                step.capture_cuda_graph()
-            else:
-                notice = f"Compiling the {step.name} step (once for each architecture)"
-                native.load(step, lambda: phase(notice), most_threads)  # noqa: B023  (called at once)
-        except Exception as error:
-            log.debug("The compiler's error:", exc_info=True)
-            reason = f"The {step.name} step cannot be compiled: {describe(error).splitlines()[0]}"
-            if wanted is True:
-                raise InputError(f"{reason}. Mend that, or set compile=false.") from error
-            log.warning("%s. Running eagerly.", reason)
-            for each in steps:
-                each.use_eager()
-            return False
-    return True
+    if not (failures := _compile_all(steps, phase, most_threads)):
+        return True
+    step, error = failures[0]
+    log.debug("The compiler's error:", exc_info=error)
+    reason = f"The {step.name} step cannot be compiled: {describe(error).splitlines()[0]}"
+    if wanted is True:
+        raise InputError(f"{reason}. Mend that, or set compile=false.") from error
+    log.warning("%s. Running eagerly.", reason)
+    for each in steps:
+        each.use_eager()
+    return False

@@ -3,11 +3,12 @@
 This file is imported only when the cache has no entry, since Inductor's imports take seconds.
 """
 
-import contextlib
+import contextvars
 import ctypes
 import re
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,6 +18,7 @@ from torch import Tensor
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppCodeCache, PyCodeCache
 from torch._inductor.codegen.cpp import LoopNest, ParallelDepth, WorkSharing
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch._inductor.fx_passes.post_grad import noop_registry
 from torch._inductor.lowering import fallback_handler, lowerings
 from torch.fx import GraphModule
@@ -27,6 +29,8 @@ from rlx.nn.graphs import Listener, address
 
 aten = torch.ops.aten
 _ALIGNMENT = 64
+# Inductor would test each set of vector instructions with a build of its own.
+_SETTINGS = {"fx_graph_cache": False, "cpp.vec_isa_ok": True}
 # A kernel cannot raise an error through ctypes, so torch itself runs what may fail on a value.
 _INDEXING = (aten.embedding.default, aten.gather.default, aten.index.Tensor)
 _DIVIDING = (aten.div.Tensor_mode, aten.fmod.Tensor, aten.remainder.Tensor)
@@ -62,6 +66,7 @@ class _Scribe(Listener):
     def __init__(self) -> None:
         super().__init__()
         self.sources: list[str] = []
+        self.library: Any = None
 
     def record(self, compiled: Any, arguments: Sequence[Tensor]) -> list[Tensor]:
         """Make a call, and give a tensor in each block of memory that it used."""
@@ -69,7 +74,7 @@ class _Scribe(Listener):
         # Each is kept, so that no two blocks get one address.
         self.blocks = list(arguments)
         self._numbers = {address(tensor): block for block, tensor in enumerate(arguments)}
-        with self:
+        with torch.no_grad(), self:
             compiled(*arguments)
         return self.blocks
 
@@ -80,10 +85,6 @@ class _Scribe(Listener):
         source = re.sub(r"(?<=#pragma omp parallel) num_threads\(\d+\)", threads, source)
         self.sources.append(re.sub(r"void\s+kernel\(", f"void {name}(", source))
         return partial(self._call_kernel, name, "#pragma omp parallel" in source)
-
-    @cached_property
-    def library(self) -> Any:
-        return _Builder.load("\n".join(self.sources))
 
     def _view(self, tensor: Tensor) -> View:
         block = self._numbers.setdefault(address(tensor), len(self.blocks))
@@ -140,27 +141,48 @@ def _bytes(tensor: Tensor) -> bytes:
     return torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy().tobytes()
 
 
-def compile_graph(graph: GraphModule, arguments: Sequence[Tensor], options: dict[str, Any]) -> Program:
-    """This runs the graph once, on `arguments`, each of which must have a storage of its own."""
-    recorder = _Scribe()
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(AsyncCompile, "cpp_pybinding", recorder.add_kernel))
-        stack.enter_context(torch._inductor.config.patch(options | {"fx_graph_cache": False}))
-        stack.enter_context(mock.patch.object(LoopNest, "max_parallel_depth", _unsplit_sums))
+def _lowered(graph: GraphModule, arguments: Sequence[Tensor], recorder: _Scribe) -> Any:
+    """Inductor's wrapper, whose kernels are left to `recorder`."""
+    with (
+        torch.no_grad(),
+        mock.patch.object(AsyncCompile, "cpp_pybinding", recorder.add_kernel),
+        mock.patch.object(LoopNest, "max_parallel_depth", _unsplit_sums),
         # Or else the threads would meet after each small loop that only one of them runs.
-        stack.enter_context(mock.patch.object(WorkSharing, "single", WorkSharing.close))
-        stack.enter_context(torch.no_grad())
-        stack.enter_context(mock.patch.dict(lowerings, _left_to_torch()))
+        mock.patch.object(WorkSharing, "single", WorkSharing.close),
+        mock.patch.dict(lowerings, _left_to_torch()),
+        mock.patch.dict(noop_registry),
+    ):
         # Inductor would drop the copy in `old.copy_(state); state.copy_(new)`, and then swap the two.
-        stack.enter_context(mock.patch.dict(noop_registry))
         for operator in (aten.copy, aten.copy.default):
             noop_registry.pop(operator, None)
         PyCodeCache.cache_clear()  # A wrapper that is loaded already would report to an earlier recorder.
-        compiled = torch._inductor.compile(graph, list(arguments))
-        library = Path(recorder.library._name).read_bytes()
+        return torch._inductor.compile(graph, list(arguments))
+
+
+def compile_graph(
+    trace: Callable[[], GraphModule],
+    arguments: Sequence[Tensor],
+    options: dict[str, Any],
+    meanwhile: Callable[[], None],
+) -> Program:
+    """This runs the graph once, on `arguments`, each of which must have a storage of its own.
+
+    `meanwhile` is called while the C++ compiler works.
+    """
+    recorder = _Scribe()
+    with torch._inductor.config.patch(options | _SETTINGS), ThreadPoolExecutor(1) as beside:
+        pick_vec_isa()  # Its first call is not safe in two threads.
+        build = partial(beside.submit, contextvars.copy_context().run, _Builder.load)
+        build("")  # Readies the precompiled header.
+        compiled = _lowered(trace(), arguments, recorder)
+        built = build("\n".join(recorder.sources))
+        meanwhile()
+        recorder.library = built.result()
         with torch.random.fork_rng([]):
             earlier = recorder.record(compiled, [tensor.clone() for tensor in arguments])
-        blocks = recorder.record(compiled, arguments)
+        with torch.random.fork_rng([]):
+            blocks = recorder.record(compiled, arguments)
+    library = Path(recorder.library._name).read_bytes()
     spans = _lifetimes(recorder.calls)
     fixed = {address(tensor) for tensor in earlier if tensor.numel()}  # What two calls share is a constant.
     inner = {block: blocks[block] for block in spans if block >= len(arguments)}

@@ -48,14 +48,13 @@ def cache_key(step: Step) -> str:
     return cache.key(work, ours, _options(), machine)
 
 
-def _compile(pure: tracing.Pure, path: Path) -> None:
+def _compile(pure: tracing.Pure, meanwhile: Callable[[], None], path: Path) -> None:
     recorded, replayed = ([tensor.clone() for tensor in pure.turns[0]] for _ in range(2))
     with warnings.catch_warnings(action="ignore"), uncollected():
         from rlx.engine.compiler import compile_graph
 
-        graph = tracing.trace(pure, recorded)
         with torch.random.fork_rng([]):
-            program = compile_graph(graph, recorded, _options())
+            program = compile_graph(partial(tracing.trace, pure, recorded), recorded, _options(), meanwhile)
     # Recording leans on Inductor's internals, so a torch that changes them must not go unnoticed.
     with torch.random.fork_rng([]):
         in_turn(Loaded(program).bind(replayed))()
@@ -63,10 +62,18 @@ def _compile(pure: tracing.Pure, path: Path) -> None:
     path.write_bytes(pickle.dumps(program))
 
 
-def load(step: Step, on_compile: Callable[[], None], most_threads: int = 1) -> None:
-    """Make the step native calls on its live tensors. `on_compile` precedes a cache miss's wait."""
+def load(
+    step: Step,
+    on_compile: Callable[[], None],
+    most_threads: int = 1,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> None:
+    """Make the step native calls on its live tensors.
+
+    If it is not in the cache, `on_compile` is called first, and `meanwhile` while the C++ compiler works.
+    """
     pure = tracing.purified(step)
-    path = cache.fetch(cache_key(step), ".program", partial(_compile, pure), on_compile)
+    path = cache.fetch(cache_key(step), ".program", partial(_compile, pure, meanwhile), on_compile)
     program: Program = pickle.loads(path.read_bytes())  # Trusted as the native code in it is.
     turns = list(map(Loaded(program).bind, pure.turns))
     step.use(paced(program.calls, turns, most_threads), [pure.turns[0][place] for place in program.used])

@@ -11,11 +11,17 @@ _FEW, _NARROW = 4, 16
 _TINY, WORTH_SHARING, _LARGE = 1 << 15, 1 << 18, 1 << 24
 
 
+def _stored_by_rows(matrix: Tensor) -> Tensor:
+    """A transposed weight's rows would be gathered anew for each row of the batch."""
+    from torch._inductor.inductor_prims import force_stride_order  # Slow, and only a trace gets here.
+
+    return force_stride_order(matrix, (matrix.shape[1], 1))
+
+
 def thin_product(left: Tensor, right: Tensor) -> Tensor:
     """A few outer products, or a column or two, are plain arithmetic that fuses with its neighbours."""
     if left.shape[1] == 1 or (0 < left.shape[1] <= _FEW and (right.stride(1) == 1 or len(left) >= _NARROW)):
-        # Stacking stores a transposed weight's rows, or else they are gathered for each row of `left`.
-        rows = right if right.stride(1) == 1 or len(right) == 1 else torch.stack(right.unbind(0))
+        rows = right if right.stride(1) == 1 or len(right) == 1 else _stored_by_rows(right)
         return functools.reduce(torch.add, map(torch.outer, left.unbind(1), rows.unbind(0)))
     if left.stride(1) == 1 and (right.shape[1] == 1 or (right.shape[1] == 2 and right.stride(0) == 1)):
         return (left * right.t()[:, None]).sum(2).t()
