@@ -1,6 +1,9 @@
 """What the engine does with actors. They are forked here, and on Ray in `test_ray_source.py`."""
 
+import gc
 import os
+import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +94,19 @@ def test_actors_wait_for_a_slow_learner(depth):
         row = fleet.drain_metrics()
         assert (row["source/queue_depth"], row["source/policy_lag"]) == (2 * depth, 2 * depth)
         assert trainer.at.step == 7 * 16
+
+
+def test_a_forked_actor_leaves_the_learners_garbage_alone(request):
+    request.addfinalizer(gc.enable)
+    with built(*small("dqn", *stream())) as trainer:
+        gc.disable()
+        garbage = type("Cycle", (), {})  # A class refers to itself.
+        weakref.finalize(garbage, lambda folder: (folder / f"freed by {os.getpid()}").touch(), Path.cwd())
+        del garbage
+        rounds(trainer, 1)
+        trainer.collector.actors.source.submit(0, gc.collect).result()
+    gc.collect()
+    assert [path.name for path in Path().glob("freed*")] == [f"freed by {os.getpid()}"]
 
 
 def test_a_stuck_actor_holds_up_no_asynchronous_run_and_no_window_spans_a_gap():

@@ -172,7 +172,7 @@ def compile_graph(
     recorder = _Scribe()
     with torch._inductor.config.patch(options | _SETTINGS), ThreadPoolExecutor(1) as beside:
         pick_vec_isa()  # Its first call is not safe in two threads.
-        build = partial(beside.submit, contextvars.copy_context().run, _Builder.load)
+        build: Any = partial(beside.submit, contextvars.copy_context().run, _Builder.load)
         build("")  # Readies the precompiled header.
         compiled = _lowered(trace(), arguments, recorder)
         built = build("\n".join(recorder.sources))

@@ -1,5 +1,6 @@
 """A source: it keeps a process for each actor, and carries calls to it."""
 
+import gc
 import multiprocessing
 import os
 import threading
@@ -22,6 +23,7 @@ def prepare(niceness: int) -> None:
         parent.join()
         os._exit(1)
 
+    gc.freeze()  # Freeing the learner's garbage could wait for threads that a fork does not have.
     os.nice(niceness)
     threading.Thread(target=end_with_the_learner, daemon=True).start()
 
