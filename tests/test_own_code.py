@@ -93,6 +93,7 @@ def documented_files(page):
             yield first[2:], text
 
 
+@pytest.mark.slow
 def test_the_documented_plugin_trains_and_a_broken_one_is_named():
     for path, text in documented_files("plugins.md"):
         write(path, text)

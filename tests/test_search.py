@@ -80,6 +80,7 @@ def test_an_interval_of_a_whole_number_is_searched_in_whole_numbers():
     assert "agent.clip: FloatDistribution" in shown
 
 
+@pytest.mark.slow
 def test_each_agent_has_a_default_space_that_leaves_given_keys_alone():
     given = "agent.gamma=0.9", f"dataset={perfect_play(False).name}/match-v0"
     for agent, (cls, origin) in registry.available("agent").items():

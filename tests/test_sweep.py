@@ -150,6 +150,7 @@ def test_slots_keep_to_the_visible_gpus(monkeypatch, outer, settings, slots):
         assert make_slots(config, named_gpus(config) or [], 3) == slots
 
 
+@pytest.mark.slow
 def test_each_job_takes_the_next_free_gpu():
     lengths = "env.kwargs.seconds=12,0.01,0.02,0.03,0.04,0.05,0.06,0.07"
     rlx("sweep", *small("ppo", *WITNESS, lengths, "device=cpu"), "--gpus", "0,1")
@@ -258,6 +259,7 @@ def test_a_sweep_that_would_not_fit_on_the_disk_is_refused():
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_in_mlflow_a_sweep_is_a_parent_with_a_child_for_each_job():
     settings = "network=mlp,auto", "seed=range(4)", "tracking.enabled=true", "name=mine", "sweep_dir=sweep"
     output = rlx("sweep", *small("ppo", *settings), "--jobs", "8")

@@ -64,6 +64,7 @@ def test_a_killed_run_logs_no_step_twice():
     ]
 
 
+@pytest.mark.slow
 def test_a_server_that_is_down_stops_nothing_and_its_password_is_kept_nowhere():
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
