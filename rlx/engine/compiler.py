@@ -180,8 +180,7 @@ def compile_graph(
         recorder.library = built.result()
         with torch.random.fork_rng([]):
             earlier = recorder.record(compiled, [tensor.clone() for tensor in arguments])
-        with torch.random.fork_rng([]):
-            blocks = recorder.record(compiled, arguments)
+        blocks = recorder.record(compiled, arguments)
     library = Path(recorder.library._name).read_bytes()
     spans = _lifetimes(recorder.calls)
     fixed = {address(tensor) for tensor in earlier if tensor.numel()}  # What two calls share is a constant.

@@ -40,8 +40,8 @@ def _options() -> dict[str, Any]:
     }
 
 
-def cache_key(step: Step) -> str:
-    pure = tracing.purified(step)
+def cache_key(step: Step, pure: tracing.Pure | None = None) -> str:
+    pure = pure or tracing.purified(step)
     work = step.rehearse(lambda: digest(pure.run, pure.turns[0]))
     machine = torch.__version__, sys.platform, cpu_features(), torch.are_deterministic_algorithms_enabled()
     ours = [Path(__file__).with_name(name).read_text() for name in _COMPILER_FILES]
@@ -73,7 +73,7 @@ def load(
     If it is not in the cache, `on_compile` is called first, and `meanwhile` while the C++ compiler works.
     """
     pure = tracing.purified(step)
-    path = cache.fetch(cache_key(step), ".program", partial(_compile, pure, meanwhile), on_compile)
+    path = cache.fetch(cache_key(step, pure), ".program", partial(_compile, pure, meanwhile), on_compile)
     program: Program = pickle.loads(path.read_bytes())  # Trusted as the native code in it is.
     turns = list(map(Loaded(program).bind, pure.turns))
     step.use(paced(program.calls, turns, most_threads), [pure.turns[0][place] for place in program.used])
