@@ -94,7 +94,7 @@ def test_a_value_that_is_kept_before_it_changes_is_the_old_one():
 @pytest.mark.parametrize("spelling", [products.thin_product, products.halved_product])
 def test_every_spelling_of_a_product_is_that_product(spelling, transposed):
     rng, respelled = np.random.default_rng(0), 0
-    for rows, inner, columns in itertools.product((1, 2, 3, 20, 70, 101, 200), repeat=3):
+    for rows, inner, columns in itertools.product((1, 2, 3, 20, 70, 101, 130, 200), repeat=3):
         pair = rng.normal(size=(rows, inner)), rng.normal(size=(inner, columns))
         tensors = (
             torch.tensor(a.T.copy()).t() if flag else torch.tensor(a)
@@ -103,7 +103,7 @@ def test_every_spelling_of_a_product_is_that_product(spelling, transposed):
         if (found := spelling(*tensors)) is not NotImplemented:
             np.testing.assert_allclose(found, pair[0] @ pair[1], atol=1e-12, strict=True)
             respelled += 1
-    assert respelled > 20
+    assert respelled > 40
 
 
 @pytest.mark.parametrize("length", [1 << 15, 40_001])
