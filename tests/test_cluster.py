@@ -179,7 +179,7 @@ def test_a_local_ray_nests_has_the_users_code_and_leaves_nothing_when_rlx_is_kil
 
 @pytest.mark.slow
 def test_training_on_two_nodes_outlives_the_second(tank):
-    with two_nodes(["--num-cpus=2"], ["--num-cpus=2"]) as (head, second):
+    with two_nodes(["--num-cpus=4"], ["--num-cpus=4"]) as (head, second):
         assert not second.run("ls", "-A")
         second.run("test", "-e", head.home, code=1)
         head.run("test", "-e", second.home, code=1)
@@ -189,15 +189,16 @@ def test_training_on_two_nodes_outlives_the_second(tank):
         head.run(*command("train", *arguments, "run_dir=whole"), recorded=True)
         assert set(metric("whole", "train/away")) == {0.5}
 
-        training = head.start(*command("train", *arguments, "run_dir=cut", "env.kwargs.stall=100"))
+        # Of two replacements Ray sends one to the dead node, and that must not count as a second failure.
+        cut = "run_dir=cut", "source.actors=4", "source.restarts=1", "env.kwargs.stall=40"
+        training = head.start(*command("train", *arguments, *cut))
         until(lambda: (second.home / "stalled-").exists(), training)
         second.kill()
         finished(training)
     for run in ("whole", "cut"):
         summary = RunFolder.find(run).summary()
         assert (summary["status"], summary["steps"], summary["eval_return_mean"]) == ("finished", 512, 10)
-    assert max(metric("cut", "source/replaced_actors")) == 1
-    assert metric("cut", "train/away")[0] > 0
+    assert max(metric("cut", "source/replaced_actors")) == 4 * metric("cut", "train/away")[0] > 0
 
 
 @pytest.mark.slow

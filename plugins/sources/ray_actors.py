@@ -114,15 +114,27 @@ class Ray(Source):
         _, late = self._ray.wait(list(calls), num_returns=len(calls), timeout=seconds)
         return [calls[call] for call in late]
 
+    def _nodes(self) -> set[str]:
+        return {node["NodeID"] for node in self._ray.nodes() if node["Alive"]}
+
     def start(self, numbers: Sequence[int]) -> None:
-        config, replacing = self.config, bool(self._processes)
         if self._ray is None:
             self._connect()
+        while numbers:
+            nodes = self._nodes()
+            self._place(numbers)
+            if nodes <= self._nodes():
+                return
+            # Ray places actors on a dead node until it misses the heartbeats. They have not failed.
+            numbers = [number for number in numbers if self.submit(number, int).exception()]
+
+    def _place(self, numbers: Sequence[int]) -> None:
+        config, replacing = self.config, bool(self._processes)
         calls = self._create(numbers, config.cpus)
         if not (late := self._late(calls, min(_USUAL_SECONDS, config.wait))):
             return
         if replacing:
-            log.warning("No CPU has come free for actor %d, so it shares one.", late[0])
+            log.warning("No CPU has come free for %d of the new actors, so they share.", len(late))
             calls = self._create(late, 0)
         else:
             log.warning("Waiting for %d of the %d actors to get a place.", len(late), len(numbers))

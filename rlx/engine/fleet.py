@@ -159,19 +159,22 @@ class Fleet:
 
     def _receive(self, wait: bool, stopping: Callable[[], bool]) -> None:
         for number, answer in self._roster.answers(wait):
-            if not isinstance(answer, Failure):
-                self._hear(number, answer)
-            elif stopping():  # The signal that stops the run may have reached the actors too.
+            if isinstance(answer, Failure):
                 self._lost[number] = answer
-                continue
             else:
-                self._replace(number, answer)
-            self._ask(number)
+                self._hear(number, answer)
+                self._ask(number)
+        if not stopping():  # The signal that stops the run may have reached the actors too.
+            self._replace_lost()
 
-    def _replace(self, number: int, failure: Failure) -> None:
-        self._roster.replace(number, failure, lambda: self._orders(number))
-        self._replaced += 1
-        self._ahead[number] = sum(sender == number for sender, _ in self._queue)
+    def _replace_lost(self) -> None:
+        lost, self._lost = self._lost, {}
+        if lost:
+            self._roster.replace(lost, self._orders)
+        for number in lost:
+            self._replaced += 1
+            self._ahead[number] = sum(sender == number for sender, _ in self._queue)
+            self._ask(number)
 
     def collect(self, stopping: Callable[[], bool]) -> Arrays | None:
         """The next chunk, which the next call overwrites. None if the run is stopping."""
@@ -181,8 +184,7 @@ class Fleet:
             return None
         self._weights = self.actors.source.share([t.detach().cpu().numpy().copy() for t in self._tensors])
         try:
-            while self._lost:
-                self._replace(*self._lost.popitem())
+            self._replace_lost()
             for number in range(self.count):
                 self._ask(number)
             began = time.perf_counter()

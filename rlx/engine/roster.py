@@ -88,16 +88,17 @@ class Roster:
                     life.calls.clear()
                     yield number, Failure(f"It did not answer within source.timeout={timeout:g} s", "", False)
 
-    def replace(self, number: int, failure: Failure, orders: Callable[[], Orders]) -> None:
-        """Start the actor again, or stop the run with its error."""
-        life = self._lives[number]
-        life.failures = 1 + life.failures * (life.worked < _HEALTHY_SECONDS)
-        log.debug("Actor %d:\n%s", number, failure.details)
-        if failure.lasting or life.failures > self.config.restarts:
-            times = f" {life.failures} times in a row" * (life.failures > 1)
-            raise RunError(f"Actor {number} failed{times}: {failure.message}")
-        log.warning("Actor %d failed, and is being replaced: %s", number, failure.message)
-        self.start([orders()])
+    def replace(self, failures: dict[int, Failure], orders: Callable[[int], Orders]) -> None:
+        """Start the actors again, all at once, or stop the run with the error of one."""
+        for number, failure in failures.items():
+            life = self._lives[number]
+            life.failures = 1 + life.failures * (life.worked < _HEALTHY_SECONDS)
+            log.debug("Actor %d:\n%s", number, failure.details)
+            if failure.lasting or life.failures > self.config.restarts:
+                times = f" {life.failures} times in a row" * (life.failures > 1)
+                raise RunError(f"Actor {number} failed{times}: {failure.message}")
+            log.warning("Actor %d failed, and is being replaced: %s", number, failure.message)
+        self.start([orders(number) for number in sorted(failures)])
 
     def close(self) -> None:
         """Give the envs a moment to release what they hold, then end the processes."""
