@@ -157,3 +157,12 @@ def test_a_tracked_search_keeps_no_secret():
     tokens = {run.data.params.get("env.kwargs.token") for run in all_runs(client())}
     assert tokens == {"${oc.env:PLANT}", None}
     assert not leaks()
+
+
+@pytest.mark.slow
+def test_another_launcher_stores_no_secret_that_the_shell_has_expanded():
+    given = f"env.kwargs.token={TOKEN}", f"env.kwargs.database='db://me:{PASSWORD}@host'", f"name=by {TOKEN}"
+    settings = small("ppo", REMOTE[0], *given, "steps=16", "hydra/launcher=submitit_local", "sweep_dir=sweep")
+    assert TOKEN not in rlx("sweep", *settings, env={"RLX_SECRETS": "PLANT,DB"})
+    assert list(Path("sweep").rglob("*.pkl"))
+    assert not leaks()

@@ -26,12 +26,12 @@ from hydra.core.utils import env_override
 from hydra.types import HydraContext
 from omegaconf import DictConfig, read_write
 
-from rlx.app.compose import Composed, from_hydra
+from rlx.app.compose import Composed, from_hydra, plain
 from rlx.app.overrides import quoted
 from rlx.app.sweep import worker
 from rlx.app.sweep.jobs import Job
 from rlx.core.errors import describe
-from rlx.io.redaction import redact
+from rlx.io.redaction import conceal, redact
 from rlx.io.sweep_folder import SweepFolder
 
 _POLL_SECONDS = 0.1
@@ -217,8 +217,10 @@ class LauncherPool:
         with read_write(master.hydra):
             master.hydra.sweep.dir = place
             master.hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(place)}")
-            # Some launchers store their config on disk, and jobs have no use for a tracking password.
-            master.tracking.uri, master.hydra.overrides.task, master.hydra.job.override_dirname = None, [], ""
+            master.hydra.overrides.task, master.hydra.job.override_dirname = [], ""
+        # Some launchers store their config on disk. Jobs read secrets again, and need no tracking password.
+        master.tracking.uri = None
+        master.merge_with(conceal({key: v for key, v in plain(master, False).items() if key != "hydra"}))
         HydraConfig.instance().set_config(master)
         task = functools.partial(_launched, str(Path.cwd()))
         self.launcher = Plugins.instance().instantiate_launcher(context, task, master)
@@ -238,7 +240,7 @@ class LauncherPool:
     def _overrides(self) -> Iterator[list[str]]:
         for job in self._jobs:
             own = [redact(line) if "tracking.uri=" in line else line for line in job.overrides]
-            yield [*own, *(f"{key}={quoted(job.config[key])}" for key in ("run_dir", "name"))]
+            yield conceal([*own, *(f"{key}={quoted(job.config[key])}" for key in ("run_dir", "name"))])
 
     def _launch(self, overrides: list[list[str]]) -> None:
         try:
