@@ -70,6 +70,10 @@ def test_utf_16_and_a_wrong_defaults_list_are_named(refused):
 WIDE = "{type:dense,size:16384}"
 VALUES = {
     "copies": ("env.num_envs=1e9", "65536"),
+    "heavy copies": (
+        "env.id=odd_envs:Heavy-v0 env.num_envs=65536",
+        "each takes 50.",
+    ),
     "rollout": ("env.num_envs=512 agent.rollout_steps=1e8", "Lower agent.rollout_steps"),
     "rollout's steps": ("env.num_envs=65536 agent.rollout_steps=1e9", "100000000"),
     "epochs": ("agent.epochs=1e12", "agent.epochs="),

@@ -7,6 +7,7 @@ of its own, and is restored by replaying its actions.
 import copy
 import math
 import numbers
+import statistics
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,13 +15,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import psutil
 from rlx.plugins.envs import goals
 from rlx.plugins.envs.making import Facts, GymnasiumConfig, finish, make
 
-from rlx.core import Arrays, EnvStep, capture
+from rlx.core import Arrays, EnvStep, InputError, capture, usable_ram
 
 # Longer episodes are not recorded, which keeps memory flat for an env that never ends.
 MAX_REPLAYED_STEPS = 200_000
+_WEIGHED_COPIES = 8
 
 
 def next_seed(seed: int) -> int:
@@ -41,6 +44,29 @@ def _numbers(info: dict[Any, Any]) -> dict[str, float]:
     return {key: value for key, value in scalars.items() if math.isfinite(value)}
 
 
+def _own_bytes() -> int:
+    """Without mapped files, which copies share. Only Linux tells them apart."""
+    memory = psutil.Process().memory_info()
+    return memory.rss - getattr(memory, "shared", 0)
+
+
+def _made(config: GymnasiumConfig, count: int) -> list[gym.Env]:
+    """The first few are weighed, so that too many are refused before they fill the memory."""
+    envs, sizes = [], [_own_bytes()]
+    for _ in range(min(count, _WEIGHED_COPIES)):
+        envs.append(make(config))
+        sizes.append(_own_bytes())
+    # The median leaves out what only the first copy loads.
+    if len(envs) < count and config.num_envs * (each := statistics.median(np.diff(sizes))) > usable_ram():
+        for env in envs:
+            env.close()
+        raise InputError(
+            f"{config.num_envs:,} copies of {config.id} do not fit in this machine's memory, as each takes "
+            f"{each / 1e6:,.1f} MB. Lower env.num_envs or eval.num_envs."
+        )
+    return envs + [make(config) for _ in range(count - len(envs))]
+
+
 @dataclass(slots=True)
 class _Episode:
     """All that is needed to rebuild one copy's episode."""
@@ -53,7 +79,7 @@ class _Episode:
 
 class Copies:
     def __init__(self, config: GymnasiumConfig, count: int) -> None:
-        envs = [make(config) for _ in range(count)]
+        envs = _made(config, count)
         # An env can carry state from one episode to the next by having these two methods.
         self._carries = all(hasattr(envs[0].unwrapped, name) for name in ("state_dict", "load_state_dict"))
         self._first_carried = [self._carried(env) for env in envs]

@@ -133,7 +133,13 @@ class Remote(Spaces):
         return super().step(action)
 
 
-for cls in (Spaces, Faulty, Drifting, Saved, SharedRandom, Remote):
+class Heavy(Spaces):
+    def __init__(self):
+        super().__init__()
+        self.ballast = np.ones(50_000_000, np.uint8)
+
+
+for cls in (Spaces, Faulty, Drifting, Saved, SharedRandom, Remote, Heavy):
     gym.register(f"{cls.__name__}-v0", cls, max_episode_steps=5)
 gym.register("Endless-v0", Drifting)
 gym.register("Normalised-v0", lambda: gym.wrappers.NormalizeObservation(Spaces()))
