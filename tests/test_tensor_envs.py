@@ -10,6 +10,7 @@ from rlx.plugins.envs.tensor import Tensor, TensorConfig
 from rlx.app import launch
 from rlx.app.compose import compose
 from rlx.core import InputError, capture
+from rlx.engine import rolling
 from rlx.engine.accelerate import accelerate
 from rlx.testing.contract import built
 
@@ -108,12 +109,16 @@ def test_a_mistake_in_a_world_is_named(old, new, message, importable):
 RECURRENT = "env=tensor_cartpole", "env.num_envs=3", "network=gru", "memory.sequence=2"
 
 
-def test_a_run_that_stops_within_a_rollout_goes_on_exactly():
+@pytest.mark.parametrize("turns", [150, 20])  # With 20 it stops within a call of 150, as 0.2.0 could.
+def test_a_run_that_stops_within_a_rollout_goes_on_exactly(turns, monkeypatch):
     settings = small("ppo", *RECURRENT, "agent.rollout_steps=300")
-    with built(*settings) as whole, built(*settings) as first, built(*settings) as second:
+    with built(*settings) as whole, built(*settings) as second:
         wanted = whole.collector.collect(lambda: False)
-        assert first.collector.collect(lambda: first.collector.filled > 0) is None
-        second.collector.load_state_dict(capture(first.collector))
+        monkeypatch.setattr(rolling, "_MOST_TURNS", turns)
+        with built(*settings) as first:
+            assert first.collector.collect(lambda: first.collector.filled > 0) is None
+            assert first.collector.filled == turns
+            second.collector.load_state_dict(capture(first.collector))
         np.testing.assert_equal(second.collector.collect(lambda: False), wanted)
         np.testing.assert_equal(capture(second.collector.episodes), capture(whole.collector.episodes))
     ended, state = wanted["terminated"][:-1], wanted["state.h0"][1:]

@@ -114,7 +114,7 @@ class Step:
         """The results, in arrays that the next call overwrites. `turns` runs fewer than `times`."""
         self._fill(inputs)
         for draw, pool in self._draws:
-            draw(None, np.float32, pool)
+            draw(None, np.float32, pool if turns is None else pool[:turns])
         run = self.run if turns is None else partial(self._run_turns, turns)
         if self._on_gpu:
             self._run_on_gpu(run)
