@@ -12,7 +12,9 @@ import pytest
 import yaml
 from helpers import PROBES, all_runs, client, command, processes_here, rlx, small, summaries, train, write
 
-from rlx.app.compose import run_hydra
+from rlx.app.compose import compose, run_hydra
+from rlx.app.plan import check
+from rlx.app.sweep.jobs import identity
 from rlx.app.sweep.slots import SlotsConfig, make_slots, named_gpus
 from rlx.core import InputError
 from rlx.core.cores import usable_cores
@@ -212,6 +214,14 @@ def test_failures_are_isolated_named_and_redone():
     }
     assert resumed == {"fine": [], "also": [], "new": [], "raises": [32], "killed": [32], "hangs": [32]}
     assert {summary["status"] for summary in summaries("sweep").values()} == {"finished"}
+
+
+def test_a_job_is_the_same_on_another_cluster():
+    def known_as(*settings):
+        return identity(check(compose(small("ppo", "source=ray", *settings)).config, quick=True).as_dict())
+
+    assert known_as() == known_as("source.address=head:6379", "source.colocate=true", "source.wait=9")
+    assert known_as() != known_as("source.actors=3")
 
 
 def test_changed_code_makes_new_jobs_and_the_old_ones_stay():

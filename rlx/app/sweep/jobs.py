@@ -29,6 +29,8 @@ from rlx.io.sweep_folder import SweepFolder
 MAX_JOBS = 10_000
 # These change how a run is recorded, and not what it learns.
 _NOT_IDENTITY = ("name", "run_dir", "tracking", "log_level", "log_every", "checkpoint", "profile")
+# A requeued Slurm job has another head.
+_PLACES = ("address", "colocate", "wait")
 
 
 def short_hash(value: Any) -> str:
@@ -36,7 +38,10 @@ def short_hash(value: Any) -> str:
 
 
 def identity(config: dict[str, Any]) -> str:
-    return short_hash({key: value for key, value in config.items() if key not in _NOT_IDENTITY})
+    kept = {key: value for key, value in config.items() if key not in _NOT_IDENTITY}
+    if "source" in kept:
+        kept["source"] = {key: value for key, value in kept["source"].items() if key not in _PLACES}
+    return short_hash(kept)
 
 
 def _cut_to(value: Any, example: Any) -> Any:
