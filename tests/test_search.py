@@ -23,6 +23,7 @@ def trials():
     return optuna.load_study(study_name=name, storage=storage).trials
 
 
+@pytest.mark.slow
 def test_a_winner_that_had_a_lucky_seed_is_found_out():
     task = "env.id=sweep_envs:Lucky-v0", "env.kwargs.seed=${seed}", "env.kwargs.kind=poor,steady,lucky"
     search = (

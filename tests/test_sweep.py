@@ -185,6 +185,7 @@ def test_a_job_on_each_core_has_one_thread_and_equals_the_same_run_alone():
     assert same_weights(RunFolder(first), train("dqn", *wide, "threads=1"))
 
 
+@pytest.mark.slow
 def test_failures_are_isolated_named_and_redone():
     Path("broken").touch()
     arguments = (
@@ -224,6 +225,7 @@ def test_a_job_is_the_same_on_another_cluster():
     assert known_as() != known_as("source.actors=3")
 
 
+@pytest.mark.slow
 def test_changed_code_makes_new_jobs_and_the_old_ones_stay():
     write(
         "mine.py", "import gymnasium\ngymnasium.register('Mine-v0', 'sweep_envs:Paid', max_episode_steps=3)\n"

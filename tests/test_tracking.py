@@ -84,6 +84,7 @@ def test_a_server_that_is_down_stops_nothing_and_its_password_is_kept_nowhere():
         assert len(client().get_metric_history(record.info.run_id, key)) == count
 
 
+@pytest.mark.slow
 def test_sync_follows_a_moved_outputs_folder():
     before = train("ppo", TRACKED).summary()["mlflow_run_id"]
     Path("new place").mkdir()

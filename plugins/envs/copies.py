@@ -7,7 +7,6 @@ of its own, and is restored by replaying its actions.
 import copy
 import math
 import numbers
-import statistics
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,7 +56,7 @@ def _made(config: GymnasiumConfig, count: int) -> list[gym.Env]:
         envs.append(make(config))
         sizes.append(_own_bytes())
     # The median leaves out what only the first copy loads.
-    if len(envs) < count and config.num_envs * (each := statistics.median(np.diff(sizes))) > usable_ram():
+    if len(envs) < count and config.num_envs * (each := np.median(np.diff(sizes))) > usable_ram():
         for env in envs:
             env.close()
         raise InputError(

@@ -1,6 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
 import enum
+import gc
 import json
 import signal
 import sys
@@ -402,8 +404,15 @@ def ui(
         serve(uri, port, display)
 
 
+def _collect_once() -> None:
+    """As it ends, Python would search all that torch has imported for cycles, several times over."""
+    gc.collect()
+    gc.freeze()
+
+
 def main() -> None:
     """Exit codes: 0 done, 1 the run failed, 2 the input was wrong, 130 interrupted."""
+    atexit.register(_collect_once)
     try:
         app(prog_name="rlx")
     except Exception as error:

@@ -4,6 +4,7 @@ Each line of its input names a folder and a tracking URI. When the input ends it
 the reasons why any record is incomplete, and exits.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -12,8 +13,10 @@ import sys
 import threading
 import time
 
-if __name__ == "__main__" and hasattr(os, "nice"):
-    os.nice(int(sys.argv[1]))  # Before MLflow's imports, which take seconds.
+if __name__ == "__main__":  # Before MLflow's imports, which take seconds.
+    gc.set_threshold(100_000)
+    if hasattr(os, "nice"):
+        os.nice(int(sys.argv[1]))
 
 from pathlib import Path
 
