@@ -8,11 +8,12 @@ env:
   id: CartPole-v1
   num_envs: 4
 agent:
+  lr: 2e-3
   updates: 4
+  n_step: 10
   normalize_obs: true
   schedules:
     lr: {to: 0}
-    margin_coef: {to: 0, over: 0.5}
 pretrain:
   updates: 2000
 network:
