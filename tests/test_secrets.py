@@ -152,7 +152,7 @@ def test_a_tracking_uri_keeps_only_the_credentials_that_it_can_name():
 def test_a_tracked_search_keeps_no_secret():
     settings = small("ppo", *REMOTE, DATABASE, "tracking.enabled=true", "tracking.tags.who=${oc.env:PLANT}")
     search = "search=tpe", "search.trials=1", "search.seeds=1", "search.confirm_seeds=1", "sweep_dir=sweep"
-    assert TOKEN not in rlx("sweep", *settings, *search)
+    assert TOKEN not in rlx("sweep", *settings, *search, f"name=by {TOKEN}")
     cli("train", "experiment=sweep/best.yaml", "tracking.enabled=false")
     tokens = {run.data.params.get("env.kwargs.token") for run in all_runs(client())}
     assert tokens == {"${oc.env:PLANT}", None}

@@ -122,7 +122,7 @@ def _open(folder: SweepFolder, sweep_id: str, jobs: list[Job], given: list[str],
     if not folder.summary_file.exists():
         started = datetime.now(UTC).isoformat()
         folder.update_summary(id=sweep_id, started=started, status="running", mlflow_run_id=None)
-    name = name or f"sweep-{folder.summary()['id'][:6]}"
+    name = redact(name) or f"sweep-{folder.summary()['id'][:6]}"
     folder.write_config({"name": name, "overrides": redact(" ".join(given)), "tracking": settings})
     folder.update_summary(status="running", mlflow_complete=False)
     folder.list_as_elsewhere()
